@@ -1,5 +1,6 @@
 //! Makes the file names in a report relative to the repository, wherever the report was written.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -33,6 +34,8 @@ pub struct Paths {
     /// The folder of the runner's configuration, on the machine that wrote the report.
     project: String,
     known: HashMap<String, Arc<str>>,
+    /// Whether each folder that a name has led to is in the checkout.
+    folders: RefCell<HashMap<String, bool>>,
 }
 
 impl Paths {
@@ -40,9 +43,10 @@ impl Paths {
         let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.into());
         let (root, report, here) = (absolute(root), report.map(absolute), absolute(Path::new(".")));
         let folders = report.iter().flat_map(|report| report.ancestors().skip(1)).chain([here.as_path()]);
-        let inside = folders.filter_map(|folder| folder.strip_prefix(&root).ok()?.to_str());
-        let bases = inside.filter(|base| !base.is_empty()).unique().map(String::from).collect();
-        Self { root, bases, project: String::new(), known: HashMap::default() }
+        let below = folders.filter_map(|folder| Some(segments(folder.strip_prefix(&root).ok()?.to_str()?)));
+        let inside = below.filter(|base| base.first().is_some_and(|first| *first != ".."));
+        let bases = inside.map(|base| base.join("/")).unique().collect();
+        Self { root, bases, project: String::new(), known: HashMap::default(), folders: RefCell::default() }
     }
 
     /// Where nothing else shows the checkout, it is taken to be this file's folder.
@@ -67,7 +71,16 @@ impl Paths {
     fn existing(&self, name: &str) -> Option<String> {
         let bases = self.bases.iter().map(String::as_str).chain([""]);
         let mut candidates = bases.map(|base| segments(&format!("{base}/{name}")).join("/"));
-        candidates.find(|name| self.root.join(name).is_file())
+        candidates.find(|name| self.has_folder_of(name) && self.root.join(name).is_file())
+    }
+
+    /// Most guesses fail at a folder that they share, which spares asking the disk about each.
+    fn has_folder_of(&self, name: &str) -> bool {
+        let mut known = self.folders.borrow_mut();
+        name.match_indices('/').map(|(end, _)| &name[..end]).all(|folder| match known.get(folder) {
+            Some(exists) => *exists,
+            None => *known.entry(folder.into()).or_insert(self.root.join(folder).is_dir()),
+        })
     }
 
     fn resolve(&self, path: &str) -> String {
@@ -152,5 +165,16 @@ mod tests {
         for path in ["C:\\agent\\7\\web\\tests\\a.ts", "/app/tests/a.ts", "tests/a.ts"] {
             assert_eq!(&*paths.relative(path), "web/tests/a.ts", "{path}");
         }
+    }
+
+    #[test]
+    fn a_report_outside_the_checkout_leads_to_no_file_beside_it() {
+        let outside = tempfile::tempdir().unwrap();
+        let root = outside.path().join("shop");
+        for folder in [outside.path(), &root] {
+            std::fs::create_dir_all(folder.join("tests")).unwrap();
+            std::fs::write(folder.join("tests/a.ts"), "").unwrap();
+        }
+        assert_eq!(&*Paths::new(&root, Some(&root.join("../junit.xml"))).relative("tests/a.ts"), "tests/a.ts");
     }
 }

@@ -57,7 +57,8 @@ impl<'a> Names<'a> {
             _ if class.is_empty() => self.under(nested, name),
             _ => self.under([class], if name.is_empty() { class } else { name }),
         };
-        if *self.variant != *project {
+        // Comparing two empty strings hands memcmp a dangling pointer, which some processors take 100 ns over.
+        if self.variant.len() != project.len() || (!project.is_empty() && *self.variant != *project) {
             self.variant = project.into();
         }
         Execution {
