@@ -1,10 +1,11 @@
 //! The reading and deciding commands.
 
 use std::fs::File;
+use std::process::Command;
 
 use serde_json::Value;
 
-use crate::measure::{Bench, Cost, print_size};
+use crate::measure::{Bench, Cost, print_size, side_by_side};
 use crate::workload::{codeowners, commit, spelling};
 
 const RUNS: usize = 5;
@@ -19,7 +20,13 @@ pub fn run(bench: &Bench) {
         let _ = std::fs::remove_dir_all(bench.path("home"));
         bench.command(&["sync"])
     };
-    Cost::median(3, first_sync).print("first sync", "");
+    size.write_report(&bench.path("report.xml"), 0..size.tests, 0);
+    let parse = || {
+        let mut junitparser = Command::new("junitparser");
+        junitparser.arg("verify").arg(bench.path("report.xml"));
+        junitparser
+    };
+    side_by_side(RUNS, &[("first sync", &first_sync), ("junitparser verify", &parse)]);
     search(bench);
     read(bench);
     decide(bench);
@@ -31,11 +38,13 @@ fn search(bench: &Bench) {
     names.for_each(|name| std::io::Write::write_all(&mut file, name.as_bytes()).unwrap());
     drop(file);
     for query in SEARCHES {
-        let ours = Cost::median(RUNS, || bench.command(&["tests", query, "--limit", "50"]));
-        ours.print(&format!("tests '{query}' --limit 50"), "").against("fzf", "--filter", RUNS, |mut peer| {
-            peer.args(["--filter", query]).stdin(File::open(bench.path("names.txt")).unwrap());
-            peer
-        });
+        let fzf = || {
+            let mut fzf = Command::new("fzf");
+            fzf.args(["--filter", query]).stdin(File::open(bench.path("names.txt")).unwrap());
+            fzf
+        };
+        let ours = || bench.command(&["tests", query, "--limit", "50"]);
+        side_by_side(RUNS, &[(&format!("tests '{query}' --limit 50"), &ours), ("fzf --filter", &fzf)]);
     }
 }
 
@@ -114,6 +123,7 @@ fn decide(bench: &Bench) {
         "owners import CODEOWNERS-TURN",
         "policy apply teams-TURN.toml --reason review",
         "policy apply thresholds-TURN.toml --reason review",
+        "policy apply window-TURN.toml --reason review",
         "retract JOB_RUN --reason mistake",
         "token create holder-TURN --role viewer",
         "token list",
@@ -156,6 +166,7 @@ fn filled_in(bench: &Bench, word: &str, tests: &[String], turn: usize) -> String
         "INCIDENT" => find(&["incident", "list"], "id", &|incident| incident["host"] == format!("runner-{turn}"), 0),
         "CODEOWNERS-TURN" => write(format!("{}/docs/ @acme/writers-{turn}\n", codeowners())),
         "thresholds-TURN.toml" => write(format!("[signals]\nbroken_commits = {}\n", 2 + turn % 2)),
+        "window-TURN.toml" => write(format!("[signals]\nwindow_days = {}\n", 7 + turn % 2)),
         "teams-TURN.toml" => write(format!("[teams.writers-{turn}]\nquota = 5\n")),
         "FROZEN" => {
             Cost::of(bench.command(&["freeze", "start", "--reason", "again"]));

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
-use crate::measure::{BINARY, Bench, Cost, milliseconds, print_peak_memory, print_time, print_times};
+use crate::measure::{BINARY, Bench, Cost, milliseconds, percentile, print_peak_memory, print_time, print_times};
+use crate::workload::SMALL;
 
 const SCREEN: PtySize = PtySize { rows: 50, cols: 200, pixel_width: 0, pixel_height: 0 };
 /// A frame is over once the terminal has been quiet for this long.
@@ -69,17 +70,28 @@ impl Terminal {
     }
 }
 
-pub fn run(bench: &Bench) {
-    Cost::of(bench.command(&["sync"]));
-    let first_frames = (0..7).map(|_| {
-        let (terminal, took) = Terminal::open(bench);
-        terminal.quit();
-        took
-    });
-    let first_frames: Vec<_> = first_frames.collect();
-    print_times("first frame, after a sync by command", first_frames[..1].to_vec());
-    print_times("first frame", first_frames[1..].to_vec());
+/// In turn with those of a small warehouse.
+fn first_frames(bench: &Bench) {
+    let small = Bench::filled(SMALL, "beside");
+    let [(_, own), (_, beside)] = {
+        let mut both = [bench, &small].map(|bench| (bench, Vec::new()));
+        both.iter().for_each(|(bench, _)| _ = Cost::of(bench.command(&["sync"])));
+        for _ in 0..12 {
+            for (bench, times) in &mut both {
+                let (terminal, took) = Terminal::open(bench);
+                terminal.quit();
+                times.push(took);
+            }
+        }
+        both
+    };
+    print_time("first frame, after a sync by command", own[0], "");
+    let [own, beside] = [own, beside].map(|times| percentile(times[1..].to_vec(), 50));
+    print_time("first frame", own, &format!("{:.2}× that with {} tests", own.div_duration_f64(beside), SMALL.tests));
+}
 
+pub fn run(bench: &Bench) {
+    first_frames(bench);
     let (mut terminal, _) = Terminal::open(bench);
     terminal.drain(SETTLED);
     let mut keys = Vec::new();

@@ -1,7 +1,9 @@
 //! A server, over loopback: its routes one at a time, then uploads, then a team's load.
 
 use std::io::{BufRead, BufReader};
+use std::iter::once;
 use std::process::Stdio;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -11,12 +13,15 @@ use flakedesk::domain::decision::{Decision, Note, OnTest};
 use flakedesk::domain::feed::Cursor;
 use flakedesk::domain::ids::TestId;
 use flakedesk::warehouse::feed::Changes;
+use itertools::Itertools;
 
 use crate::cluster::Database;
 use crate::measure::{Bench, Cost, print_peak_memory, print_time, print_times, print_untimed, timed};
 use crate::{coverage, routes};
 
 const REPORT: usize = 2000;
+const UPLOADS: usize = 40;
+const JOBS_AT_ONCE: usize = 4;
 
 pub struct Server {
     process: std::process::Child,
@@ -71,7 +76,7 @@ pub fn run(bench: &Bench) {
         action: OnTest { test, step: Note { note: "seen".into() } }.into(),
     };
     routes::run(bench, &server, test, catch_up(&client, Cursor::default()), note);
-    uploads(bench, &client, "SQLite");
+    uploads(bench, &server, "SQLite");
     under_load(bench, &server, note);
     print_peak_memory("the server's memory", server.process.id());
     let export = timed(|| client.export_attempts(None, &mut std::io::sink()).unwrap());
@@ -79,7 +84,7 @@ pub fn run(bench: &Bench) {
     print_peak_memory("the server's memory, after that export", server.process.id());
 
     match Database::create() {
-        Some(database) => uploads(bench, &Server::start(bench, &database.url()).client(), "PostgreSQL"),
+        Some(database) => uploads(bench, &Server::start(bench, &database.url()), "PostgreSQL"),
         None => print_untimed("/v1/ingest into PostgreSQL", "needs PostgreSQL"),
     }
     coverage::require(routes::all(&server));
@@ -106,23 +111,26 @@ fn catch_up(client: &Client, mut after: Cursor) -> Cursor {
     }
 }
 
-/// One shard after another, each as its own request. The first pipeline only makes the tests known.
-fn uploads(bench: &Bench, client: &Client, engine: &str) {
+/// Each shard is its own request: one after another, then from several jobs at once. The first pipeline only makes
+/// the tests known.
+fn uploads(bench: &Bench, server: &Server, engine: &str) {
     let (size, shard) = (bench.size, bench.size.tests / bench.size.shards);
-    let upload_pipeline = || -> Duration {
-        let pipeline = bench.new_pipeline();
-        let runs = (0..size.tests).step_by(shard).map(|first| size.run(first..first + shard, pipeline, clock::now()));
-        runs.map(|run| timed(|| client.ingest([Ok(run)].into_iter()).unwrap())).sum()
+    let clients: Vec<_> = (0..JOBS_AT_ONCE).map(|_| server.client()).collect();
+    let upload = |count: usize, clients: &[Client]| -> Duration {
+        let pipelines = (0..count / size.shards).map(|_| bench.new_pipeline());
+        let shards = pipelines.cartesian_product((0..size.tests).step_by(shard));
+        let runs = shards.map(|(pipeline, first)| size.run(first..first + shard, pipeline, clock::now()));
+        let waiting = &Mutex::new(runs.collect::<Vec<_>>().into_iter());
+        let next = || waiting.lock().unwrap().next();
+        let job = |client: &Client| std::iter::from_fn(next).for_each(|run| _ = client.ingest(once(Ok(run))).unwrap());
+        timed(|| std::thread::scope(|jobs| clients.iter().for_each(|client| _ = jobs.spawn(|| job(client)))))
     };
-    upload_pipeline();
-    let pipelines = (40 / size.shards) as u32;
-    let took: Duration = (0..pipelines).map(|_| upload_pipeline()).sum();
-    let rate = size.tests as f64 / (took / pipelines).as_secs_f64();
-    print_time(
-        &format!("/v1/ingest of {shard} tests into {engine}"),
-        took / 40,
-        &format!("{rate:.0} attempts a second"),
-    );
+    upload(size.shards, &clients[..1]);
+    for jobs in [1, JOBS_AT_ONCE] {
+        let took = upload(UPLOADS, &clients[..jobs]) / UPLOADS as u32;
+        let rate = format!("{:.0} attempts a second", shard as f64 / took.as_secs_f64());
+        print_time(&format!("/v1/ingest of {shard} tests into {engine}, {jobs} at a time"), took, &rate);
+    }
 }
 
 /// Decisions while 8 jobs each upload a report a second, and 50 consoles poll every 5 seconds.
@@ -143,7 +151,7 @@ fn under_load(bench: &Bench, server: &Server, note: impl Fn() -> Decision) {
                     (server.client(), job * REPORT % size.tests, (first_pipeline + job..).step_by(8));
                 repeat(Duration::from_secs(1), job as f64 / 8.0, &mut || {
                     let run = size.run(first..first + REPORT, pipelines.next().unwrap(), clock::now());
-                    client.ingest([Ok(run)].into_iter()).unwrap();
+                    client.ingest(once(Ok(run))).unwrap();
                 });
             });
         }

@@ -1,9 +1,12 @@
 //! Reports going in: `ingest`, `gate` and `run`, beside the programs that do the nearest thing.
 
+use std::path::Path;
+use std::process::Command;
+
 use flakedesk::clock;
 use flakedesk::domain::Span;
 
-use crate::measure::{Bench, Cost};
+use crate::measure::{Bench, Cost, Entrant, side_by_side};
 use crate::workload::{SUITE_SIZE, Size, WINDOW_JUST_FULL};
 
 const RUNS: usize = 9;
@@ -11,25 +14,7 @@ const INGEST: [&str; 2] = ["ingest", "report.xml"];
 
 pub fn run(bench: &Bench) {
     let Size { tests, .. } = bench.size;
-    let ours = Cost::median(RUNS, || bench.job(&INGEST, 0..tests)).print(&format!("ingest of {tests} known tests"), "");
-    ours.against("junitparser", "verify", RUNS, |mut peer| {
-        peer.arg("verify").arg(bench.path("report.xml"));
-        peer
-    });
-    let _ = std::process::Command::new("flaktor").args(["init", "--db"]).arg(bench.path("flaktor.db")).output();
-    ours.against("flaktor", "upload", 5, |mut peer| {
-        peer.args(["upload", "--db"]).args([bench.path("flaktor.db"), bench.path("report.xml")]);
-        peer
-    });
-    if (tests, bench.size.flaky.0) == (WINDOW_JUST_FULL.tests, WINDOW_JUST_FULL.flaky.0) {
-        let young = Bench::filled(WINDOW_JUST_FULL);
-        let theirs = Cost::median(RUNS, || young.job(&INGEST, 0..tests));
-        theirs.print(
-            "the same when the window has just filled",
-            &format!("ours is {:.2}× that", ours.cpu.div_duration_f64(theirs.cpu)),
-        );
-    }
-
+    against_peers(bench);
     Cost::median(RUNS, || bench.job(&INGEST, shuffled(tests))).print("ingest of them with their suites shuffled", "");
     from_nothing(bench.size, tests.max(20_000));
 
@@ -47,6 +32,27 @@ pub fn run(bench: &Bench) {
     Cost::median(RUNS, wrapped).print("run, around a command that writes that report", "");
     let hunt = ["hunt", "--times", "10", "--report", "fresh.xml", "--", "cp", "report.xml", "fresh.xml"];
     Cost::median(3, || bench.command(&hunt)).print("hunt, 10 times around that command", "");
+}
+
+/// The peers get the report that ours has just had.
+fn against_peers(bench: &Bench) {
+    let (tests, report, database) = (bench.size.tests, bench.path("report.xml"), bench.path("flaktor.db"));
+    let peer = |program: &str, arguments: &[&str], paths: &[&Path]| {
+        let mut command = Command::new(program);
+        command.args(arguments).args(paths);
+        command
+    };
+    let _ = peer("flaktor", &["init", "--db"], &[&database]).output();
+    let is_comparable = (tests, bench.size.flaky.0) == (WINDOW_JUST_FULL.tests, WINDOW_JUST_FULL.flaky.0);
+    let young = is_comparable.then(|| Bench::filled(WINDOW_JUST_FULL, WINDOW_JUST_FULL.name));
+    let when_young = young.as_ref().map(|young| move || young.job(&INGEST, 0..tests));
+    let always: [Entrant; 3] = [
+        (&format!("ingest of {tests} known tests"), &|| bench.job(&INGEST, 0..tests)),
+        ("junitparser verify", &|| peer("junitparser", &["verify"], &[&report])),
+        ("flaktor upload", &|| peer("flaktor", &["upload", "--db"], &[&database, &report])),
+    ];
+    let earlier = when_young.as_ref().map(|make| -> Entrant { ("ours when the window has just filled", make) });
+    side_by_side(RUNS, &always.into_iter().chain(earlier).collect::<Vec<_>>());
 }
 
 /// As a runner with several workers would report them.

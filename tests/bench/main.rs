@@ -61,7 +61,7 @@ fn main() {
     let every_part = !PARTS.iter().any(|(name, _)| named(name));
     for size in sizes {
         println!("\n## {}: {} tests, {} runs of each in {} shards", size.name, size.tests, size.pipelines, size.shards);
-        let bench = Bench::filled(size);
+        let bench = Bench::filled(size, size.name);
         for (name, part) in PARTS.iter().filter(|(name, _)| every_part || named(name)) {
             println!("\n| {name} | ms | CPU ms | MiB | |\n|---|--:|--:|--:|---|");
             part(&bench);

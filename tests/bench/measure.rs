@@ -46,7 +46,10 @@ impl Cost {
 
     /// The medians of several runs.
     pub fn median(runs: usize, mut command: impl FnMut() -> Command) -> Self {
-        let costs: Vec<Self> = (0..runs).map(|_| Self::of(command())).collect();
+        Self::middle(&(0..runs).map(|_| Self::of(command())).collect::<Vec<_>>())
+    }
+
+    fn middle(costs: &[Self]) -> Self {
         let peak_bytes = costs.iter().map(|cost| cost.peak_bytes).max().unwrap();
         let middle = |part: fn(&Self) -> Duration| percentile(costs.iter().map(part).collect(), 50);
         Self { wall: middle(|cost| cost.wall), cpu: middle(|cost| cost.cpu), peak_bytes }
@@ -57,15 +60,26 @@ impl Cost {
         print_row(what, [format!("{wall:.1}"), format!("{cpu:.1}"), format!("{mib:.0}")], note);
         self
     }
+}
 
-    /// Prints a peer's cost beside ours, if the peer is installed.
-    pub fn against(self, peer: &str, what: &str, runs: usize, mut command: impl FnMut(Command) -> Command) {
-        if Command::new(peer).arg("--help").output().is_err() {
-            return print_untimed(&format!("{peer} {what}"), "not installed");
-        }
-        let theirs = Self::median(runs, || command(Command::new(peer)));
-        theirs.print(&format!("{peer} {what}"), &format!("{:.1}× our CPU time", theirs.cpu.div_duration_f64(self.cpu)));
+/// A row's name, and what makes its command.
+pub type Entrant<'a> = (&'a str, &'a dyn Fn() -> Command);
+
+/// Runs commands in turn, so that a slow spell of the machine meets them all, and prints the others' CPU time against
+/// the first's. A peer that is not installed is left out.
+pub fn side_by_side(rounds: usize, entrants: &[Entrant]) {
+    let is_installed = |command: Command| Command::new(command.get_program()).arg("--help").output().is_ok();
+    let (present, absent): (Vec<&Entrant>, Vec<_>) = entrants.iter().partition(|(_, make)| is_installed(make()));
+    let mut costs = vec![Vec::new(); present.len()];
+    for _ in 0..rounds {
+        present.iter().zip(&mut costs).for_each(|((_, make), own)| own.push(Cost::of(make())));
     }
+    let ours = Cost::middle(&costs[0]).print(present[0].0, "");
+    for ((what, _), own) in present.iter().zip(&costs).skip(1) {
+        let theirs = Cost::middle(own);
+        theirs.print(what, &format!("{:.2}× the first's CPU time", theirs.cpu.div_duration_f64(ours.cpu)));
+    }
+    absent.iter().for_each(|(what, _)| print_untimed(what, "not installed"));
 }
 
 pub fn percentile(mut times: Vec<Duration>, percent: usize) -> Duration {
@@ -120,8 +134,8 @@ impl Bench {
     }
 
     /// Another process fills it, since a child's peak memory starts from its parent's.
-    pub fn filled(size: Size) -> Self {
-        let bench = Self::empty(size, size.name);
+    pub fn filled(size: Size, name: &str) -> Self {
+        let bench = Self::empty(size, name);
         let filled = Command::new(std::env::current_exe().unwrap())
             .args([FILL, size.name])
             .arg(bench.path("warehouse.db"))
