@@ -6,5 +6,6 @@ CREATE TABLE names (
   lines BLOB NOT NULL,
   PRIMARY KEY (repo, first_key)
 );
+CREATE INDEX names_counted ON names (repo, tests);
 
 CREATE INDEX events_by_time ON events (at, kind);

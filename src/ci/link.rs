@@ -50,13 +50,17 @@ pub struct Link {
 impl Link {
     pub fn new(client: Arc<Client>, home: &Home, repo: &str, named: Option<&Path>, is_configured: bool) -> Self {
         let name = format!("snapshot-{}.json", hex::encode(&digest(&[repo.as_bytes()])[..8]));
+        let stands_alone = named.is_some() && !is_configured;
+        if !stands_alone {
+            client.open_ahead();
+        }
         Self {
             spool: Spool::of(home, &client),
             last_seen: home.data_of(&client.location().fingerprint()).join(name),
             client,
             repo: repo.into(),
             named: named.map(PathBuf::from),
-            stands_alone: named.is_some() && !is_configured,
+            stands_alone,
             fallback: None,
             newer_edition: None,
             takes_writes: true,

@@ -52,6 +52,7 @@ impl Ingest {
     pub fn run(self, context: &Context) -> Result<()> {
         let (sources, job) = (report::find(&self.paths)?, self.job.find(context)?);
         let client = context.client()?;
+        client.open_ahead();
         let (files, progress) = (TestFiles::new(&job.root), progress());
         let (events, saved, reported, job_runs, warnings) = Default::default();
         let mut reader = Reader { job, files, events, saved, progress, reported, job_runs, warnings };

@@ -17,8 +17,12 @@ const REQUEST_BYTES: usize = 512 << 20;
 impl Client {
     /// Records all of the runs, or none. An error among them is returned as it is. More than a server takes at once
     /// goes in several requests; if one of those fails, the same call again adds the rest.
-    pub fn ingest(&self, runs: impl Iterator<Item = Result<Run>>) -> Result<Ingested> {
-        let Some(http) = &self.http else { return self.warehouse()?.ingest(&self.actor, runs) };
+    pub fn ingest(&self, mut runs: impl Iterator<Item = Result<Run>>) -> Result<Ingested> {
+        let Some(http) = &self.http else {
+            // Read first, as the warehouse may still be opening.
+            let first = runs.next();
+            return self.warehouse()?.ingest(&self.actor, first.into_iter().chain(runs));
+        };
         let status = http.call(&GetStatus {})?;
         status.actor.require(Permission::Ingest)?;
         // Packed runs cost far less than JSON, but only the same release can read them.

@@ -62,6 +62,13 @@ impl Client {
         let _ = self.warehouse().and_then(|warehouse| warehouse.sweep_if_due());
     }
 
+    /// Starts opening a file while the caller reads its reports. The first call then meets any error.
+    pub fn open_ahead(self: &Arc<Self>) {
+        if let (Location::File(_), client) = (&self.location, self.clone()) {
+            std::thread::spawn(move || drop(client.warehouse()));
+        }
+    }
+
     /// The warehouse itself, for what needs direct access.
     pub fn warehouse(&self) -> Result<Arc<Warehouse>> {
         let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);

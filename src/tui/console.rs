@@ -72,9 +72,12 @@ pub struct Console {
 impl Console {
     /// Ready to draw its first frame, with the desk and a sync on their way.
     pub fn open(options: Options) -> Result<Self> {
-        Self::open_with(options, Abilities::default(), Arc::new(|| ()))
+        let mut console = Self::open_with(options, Abilities::default(), Arc::new(|| ()))?;
+        console.reload();
+        Ok(console)
     }
 
+    /// It has yet to [`reload`](Self::reload), which would compete with the first frame.
     pub(super) fn open_with(options: Options, abilities: Abilities, wake: Arc<dyn Fn() + Send + Sync>) -> Result<Self> {
         let Options { home, repo, clients, start, stopped_clock } = options;
         let client = clients.first().ok_or_else(|| Error::input("the console has no warehouse"))?;
@@ -118,7 +121,6 @@ impl Console {
             stopped_clock,
         };
         opening::show(&mut console);
-        console.reload();
         if !console.settings.problems.is_empty() {
             let problems: Vec<_> = console.settings.problems.iter().map(Error::to_string).collect();
             console.say(Ink::Bad, format!("Using the defaults, because of {}", problems.join("\nand ")));

@@ -99,9 +99,9 @@ pub fn run(options: Options) -> Result<Option<String>> {
 
 fn interact(console: &mut Console, terminal: &mut Terminal) -> io::Result<()> {
     let mut next_sync = Instant::now() + SYNC_EVERY;
+    draw(console, terminal)?;
+    console.reload();
     loop {
-        terminal.capture_mouse(console.settings.mouse)?;
-        terminal.show(console.picture(terminal.area()?))?;
         let Some(events) = terminal.wait(next_sync.saturating_duration_since(Instant::now()))? else { return Ok(()) };
         console.receive();
         events.into_iter().for_each(|event| console.handle(event));
@@ -118,5 +118,11 @@ fn interact(console: &mut Console, terminal: &mut Terminal) -> io::Result<()> {
                 Request::Lend(borrower) => terminal.lend(|| borrower(console))?,
             }
         }
+        draw(console, terminal)?;
     }
+}
+
+fn draw(console: &mut Console, terminal: &mut Terminal) -> io::Result<()> {
+    terminal.capture_mouse(console.settings.mouse)?;
+    terminal.show(console.picture(terminal.area()?))
 }
