@@ -2,6 +2,7 @@
 
 CREATE INDEX tests_by_family ON tests (family) WHERE disambiguator IS NOT NULL;
 CREATE INDEX tests_feed ON tests (feed_seq);
+CREATE INDEX sightings_feed ON sightings (feed_seq);
 CREATE INDEX entities_feed ON entities (feed_seq);
 CREATE INDEX entities_due ON entities (kind, due) WHERE due IS NOT NULL;
 CREATE INDEX events_feed ON events (feed_seq);

@@ -1,4 +1,4 @@
--- What the change feed carries: tests, entities and events. A warehouse and a cache both have these tables.
+-- What the change feed carries: tests, sightings, entities and events. A warehouse and a cache both have these tables.
 -- Times are milliseconds since 1970, UTC; ids are 16 bytes; feed_seq is a row's place in the feed.
 
 -- What the tests of one suite in one file share. A row never changes: a test that moves gets another.
@@ -29,10 +29,11 @@ CREATE TABLE tests (
 CREATE UNIQUE INDEX tests_by_id ON tests (id);
 CREATE INDEX tests_by_survivor ON tests (merged_into) WHERE merged_into IS NOT NULL;
 
--- When the tests from one key up to the next row's last ran. It stays out of the feed, so a cache's is empty.
+-- When the tests from one key up to the next row's last ran.
 CREATE TABLE sightings (
   first_test_key INTEGER PRIMARY KEY,
-  at INTEGER NOT NULL
+  at INTEGER NOT NULL,
+  feed_seq INTEGER NOT NULL
 );
 
 -- Records, signals, pairs, budgets and the rest, each as a JSON document with the columns that find it.
@@ -48,7 +49,7 @@ CREATE TABLE entities (
   document TEXT, -- NULL once deleted, so that caches hear of it
   PRIMARY KEY (kind, entity_key)
 );
-CREATE INDEX entities_by_test ON entities (test_id, live_until) WHERE test_id IS NOT NULL;
+CREATE INDEX entities_by_test ON entities (test_id, kind, live_until) WHERE test_id IS NOT NULL;
 CREATE INDEX entities_by_other_test ON entities (other_test_id) WHERE other_test_id IS NOT NULL;
 CREATE INDEX entities_live ON entities (kind, live_until, test_id) WHERE live_until IS NOT NULL;
 CREATE INDEX entities_notable ON entities (kind, test_id, notable) WHERE notable = 1;

@@ -11,7 +11,7 @@ use crate::domain::{ErrorKind, Result, Span, Time};
 use crate::warehouse::db::Db;
 use crate::warehouse::decide::Receipt;
 use crate::warehouse::feed::Changes;
-use crate::warehouse::mirror::{entities, events, tests};
+use crate::warehouse::mirror::{entities, events, sightings, tests};
 
 /// Other commands on this machine wait for the cache this long.
 const LONGEST_TRANSACTION: Duration = Duration::from_secs(1);
@@ -155,12 +155,12 @@ fn store_from(
 /// With its cursor.
 fn store(db: &Db, page: &Page) -> Result<()> {
     if page.restarted {
-        db.script(
-            "DELETE FROM tests; DELETE FROM suites; DELETE FROM entities; DELETE FROM events; DELETE FROM names",
-        )?;
+        let tables = ["tests", "suites", "sightings", "entities", "events", "names"];
+        tables.iter().try_for_each(|table| db.script(&format!("DELETE FROM {table}")))?;
     }
     tests::put(db, &page.tests, 0)?;
     names::update(db, &page.tests)?;
+    sightings::follow(db, &page.sightings)?;
     entities::put(db, &page.entities, 0)?;
     events::append(db, &page.events, 0)?;
     db.set_note(CURSOR, &page.cursor)

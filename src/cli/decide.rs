@@ -10,7 +10,7 @@ use crate::domain::decision::{self as rule, Action, Needs};
 use crate::domain::ids::{PairId, TestId};
 use crate::domain::pair::Pair;
 use crate::domain::{Error, Result, text};
-use crate::warehouse::decide::{Receipt, load};
+use crate::warehouse::decide::{Receipt, load_subject};
 
 /// What the subject is now, and what the decision did.
 #[derive(Serialize)]
@@ -65,7 +65,7 @@ where
 }
 
 fn print_pair(context: &Context, id: PairId, receipt: &Receipt) -> Result<()> {
-    let desk = context.cache()?.read(|db| load(db, Needs::Pair(id), clock::now()))?;
+    let desk = context.cache()?.read(|db| load_subject(db, Needs::Pair(id), clock::now()))?;
     let unseen =
         || Error::unreachable("the decision is stored, but reading it back failed").hint("run `flakedesk sync`");
     let subject = PairView::new(&desk, desk.pairs.get(id).ok_or_else(unseen)?, clock::now());

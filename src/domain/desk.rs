@@ -92,6 +92,12 @@ impl Desk {
         owner::route(self.codeowners.get(key_of(&[repo])), self.policy(), repo, file, suite)
     }
 
+    /// Whether another desk's rules give every place the same owner, with the same contacts.
+    pub fn routes_as(&self, other: &Self) -> bool {
+        let [own, theirs] = [self, other].map(|desk| (&desk.codeowners, &desk.policy().routing, &desk.policy().teams));
+        own == theirs
+    }
+
     /// A person's assignment, else the rules' choice, else an imported assignment.
     pub fn owner(&self, test: &Test) -> Route {
         let assignment = self.assignment(test.id);

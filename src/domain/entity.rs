@@ -1,6 +1,7 @@
 //! The kinds of state that decisions change and caches mirror. A new kind is one entry in the list below.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::Serialize;
@@ -83,9 +84,9 @@ pub trait Entity: Clone + Serialize + DeserializeOwned + Into<Row> {
 
 macro_rules! entities {
     ($($field:ident: $kind:ident = |$row:pat_param| $index:expr,)*) => {
-        /// Any entity.
+        /// Any entity. Rows are shared, so that copying one, or a whole desk, costs little.
         #[derive(Clone, Debug, PartialEq)]
-        pub enum Row { $($kind(Box<$kind>),)* }
+        pub enum Row { $($kind(Arc<$kind>),)* }
 
         /// The part of a warehouse that is in memory: what a decision needs, or all that the console shows.
         #[derive(Clone, Debug, Default, PartialEq)]
@@ -111,7 +112,7 @@ macro_rules! entities {
 
             pub fn from_json(kind: &str, json: &str) -> serde_json::Result<Self> {
                 match kind {
-                    $($kind::KIND => serde_json::from_str(json).map(Self::$kind),)*
+                    $($kind::KIND => serde_json::from_str::<$kind>(json).map(Self::from),)*
                     _ => Err(serde::de::Error::unknown_variant(kind, KINDS)),
                 }
             }
@@ -127,6 +128,14 @@ macro_rules! entities {
             /// Drops the rows about tests that are not loaded.
             pub(super) fn drop_orphans(&mut self) {
                 $(self.$field.retain(|row| row.index().tests[0].is_none_or(|test| self.tests.contains_key(&test)));)*
+            }
+
+            /// Drops a test and its rows, unless a pair ties it to another.
+            pub fn forget(&mut self, test: TestId) {
+                if self.pairs.of(test).next().is_none() {
+                    self.tests.remove(&test);
+                    $(self.$field.forget(test);)*
+                }
             }
 
             pub fn remove(&mut self, kind: &str, key: Uuid) {
@@ -145,7 +154,7 @@ macro_rules! entities {
 
             impl From<$kind> for Row {
                 fn from(row: $kind) -> Self {
-                    Self::$kind(Box::new(row))
+                    Self::$kind(Arc::new(row))
                 }
             }
         )*
@@ -185,7 +194,7 @@ entities! {
 #[derive(Clone, Debug)]
 pub struct Table<T> {
     /// Keys are numbers here, which compare faster than bytes.
-    rows: BTreeMap<u128, Box<T>>,
+    rows: BTreeMap<u128, Arc<T>>,
     by_test: HashMap<TestId, SmallVec<[Uuid; 1]>>,
 }
 
@@ -203,11 +212,11 @@ impl<T: PartialEq> PartialEq for Table<T> {
 
 impl<T: Entity> Table<T> {
     pub fn get(&self, key: impl Into<Uuid>) -> Option<&T> {
-        self.rows.get(&key.into().as_u128()).map(Box::as_ref)
+        self.rows.get(&key.into().as_u128()).map(Arc::as_ref)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.rows.values().map(Box::as_ref)
+        self.rows.values().map(Arc::as_ref)
     }
 
     pub fn of(&self, test: TestId) -> impl Iterator<Item = &T> {
@@ -223,7 +232,7 @@ impl<T: Entity> Table<T> {
         dropped.into_iter().for_each(|key| self.remove(key));
     }
 
-    fn put(&mut self, row: Box<T>) {
+    fn put(&mut self, row: Arc<T>) {
         let index = row.index();
         if let Some(replaced) = self.rows.insert(index.key.as_u128(), row) {
             self.unlist(replaced.index());
@@ -237,6 +246,10 @@ impl<T: Entity> Table<T> {
         if let Some(removed) = self.rows.remove(&key.as_u128()) {
             self.unlist(removed.index());
         }
+    }
+
+    fn forget(&mut self, test: TestId) {
+        self.by_test.remove(&test).into_iter().flatten().for_each(|key| drop(self.rows.remove(&key.as_u128())));
     }
 
     fn unlist(&mut self, index: Index) {

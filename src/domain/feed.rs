@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::Time;
 use super::actor::Actor;
 use super::event::{Event, Head};
-use super::identity::Test;
+use super::identity::{Test, TestKey};
 use super::ids::TestId;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +25,7 @@ pub struct Page {
     /// The head that the request named is no longer in the audit chain.
     pub head_lost: bool,
     pub tests: Vec<Test>,
+    pub sightings: Vec<Sighting>,
     pub entities: Vec<StoredEntity>,
     pub events: Vec<Event>,
     pub cursor: Cursor,
@@ -33,6 +34,15 @@ pub struct Page {
     /// Who the warehouse takes the caller to be.
     pub actor: Actor,
     pub now: Time,
+}
+
+/// When the tests with a range of keys last ran, unless one's own `lastSeenAt` is later.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sighting {
+    pub first: TestKey,
+    /// Where the next range begins, if there is one.
+    pub next: Option<TestKey>,
+    pub at: Time,
 }
 
 /// An entity as a store keeps it, so that a cache can copy it without reading it.

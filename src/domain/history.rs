@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::Time;
 use super::ids::AttemptId;
 use super::policy::BranchClass;
@@ -45,7 +47,7 @@ pub struct FailedAttempt {
     pub at: Time,
     pub duration_ms: u32,
     /// One for each error; a single blank one if there was no message.
-    pub signatures: Vec<Arc<Signature>>,
+    pub signatures: SmallVec<[Arc<Signature>; 1]>,
     /// Part of an outage, so no evidence against the test.
     pub incident: bool,
 }

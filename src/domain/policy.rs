@@ -231,6 +231,12 @@ impl Policy {
         Self { identity, budgets, routing, teams, capabilities, ..self.clone() }
     }
 
+    /// The keys that decide which failures are looked at, and which of those are outages.
+    pub fn for_outages(&self) -> impl Serialize {
+        let Signals { window_days, incident_min_tests, burst_share, cluster_share, .. } = self.signals;
+        (window_days, incident_min_tests, burst_share, cluster_share)
+    }
+
     /// The capability with the longest prefix of the suite.
     pub fn capability_of(&self, suite_path: &str) -> Option<(&str, &Capability)> {
         let prefixes =

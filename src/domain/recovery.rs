@@ -8,6 +8,7 @@ use super::ids::AttemptId;
 use super::policy::BranchClass;
 use super::record::{BranchScope, Progress, Record};
 use super::report::Origin;
+use super::signal::rounded;
 use super::{Span, Time};
 
 const MAX_GREEN_RUNS: f64 = 300.0;
@@ -63,8 +64,8 @@ pub fn count(record: &Record, history: &[Observation], tier_greens: u32) -> Prog
         flips: streak.flips,
         non_evaluable_runs,
         verified: streak.verified,
-        pace: pace(record, history),
-        failure_rate_after: (ran > 0).then(|| f64::from(failed) / f64::from(ran)),
+        pace: rounded(pace(record, history)),
+        failure_rate_after: (ran > 0).then(|| rounded(f64::from(failed) / f64::from(ran))),
         last_run_at: last_result.or(record.progress.last_run_at).or(history.first().map(|skip| skip.run.at)),
     }
 }

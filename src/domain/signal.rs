@@ -164,3 +164,8 @@ impl Signal {
         self.failures.iter().min_by_key(|group| (!group.flaky, group.incident)).map(|group| &group.signature)
     }
 }
+
+/// Few enough digits to come back from JSON unchanged, so that the same evidence rewrites no row.
+pub fn rounded(value: f64) -> f64 {
+    (value * 1e6).round() / 1e6
+}

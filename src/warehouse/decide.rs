@@ -5,17 +5,19 @@ use serde::{Deserialize, Serialize};
 
 use super::db::Db;
 use super::ingest::presence::ran_together;
-use super::mirror::{self, entities, events};
+use super::mirror::{self, entities, events, tests};
 use super::{Call, Tx, Warehouse};
 use crate::domain::actor::{Actor, Permission};
-use crate::domain::decision::{Action, Decision, Needs, Outcome, decide};
+use crate::domain::decision::{Action, Decision, Needs, Outcome, Rule, decide, is_misrouted};
 use crate::domain::desk::Desk;
-use crate::domain::entity::Entity;
+use crate::domain::entity::Row;
 use crate::domain::event::Event;
-use crate::domain::ids::{DecisionId, PairId};
+use crate::domain::ids::{DecisionId, PairId, TestId};
 use crate::domain::incident::Incident;
-use crate::domain::job::Job;
+use crate::domain::owner::Assignment;
 use crate::domain::pair::Pair;
+use crate::domain::record::Record;
+use crate::domain::review::Review;
 use crate::domain::{Result, Time};
 use crate::values;
 
@@ -38,7 +40,7 @@ impl Call for Decision {
 }
 
 pub fn apply(tx: &Tx, mut decision: Decision, actor: &Actor) -> Result<Receipt> {
-    let mut desk = load(&**tx, decision.action.rule().needs(), tx.now)?;
+    let mut desk = load(&**tx, decision.action.rule(), tx.now)?;
     if let Action::Alias(alias) = &mut decision.action {
         alias.ran_together = ran_together(&**tx, &[[desk.test(alias.from)?, desk.test(alias.to)?]])? == [true];
     }
@@ -69,8 +71,15 @@ pub(super) fn earlier_receipt(tx: &Tx, id: DecisionId) -> Result<Option<Receipt>
     }))
 }
 
-/// The desk that a rule needs, from a warehouse or from a cache.
-pub fn load(db: &Db, needs: Needs, now: Time) -> Result<Desk> {
+/// The desk that a rule needs.
+pub fn load(db: &Db, rule: &dyn Rule, now: Time) -> Result<Desk> {
+    let mut desk = load_subject(db, rule.needs(), now)?;
+    entities::load_live(db, &mut desk, rule.kinds(), now)?;
+    Ok(desk)
+}
+
+/// From a warehouse or from a cache.
+pub fn load_subject(db: &Db, needs: Needs, now: Time) -> Result<Desk> {
     let mut desk = if needs == Needs::Live { mirror::live(db, now)? } else { mirror::settings(db)? };
     let sides = |pair: PairId| {
         Ok::<_, crate::domain::Error>(entities::get::<Pair>(db, pair)?.into_iter().flat_map(|pair| pair.sides()))
@@ -78,9 +87,11 @@ pub fn load(db: &Db, needs: Needs, now: Time) -> Result<Desk> {
     let mut incident = None;
     let tests = match needs {
         Needs::Nothing | Needs::Live => Vec::new(),
-        Needs::Tests(tests) => {
-            entities::load_live(db, &mut desk, &[Job::KIND], now)?;
-            tests
+        Needs::Tests(tests) => tests,
+        Needs::Rerouted(setting) => rerouted(db, &desk, setting, now)?,
+        Needs::Review(id) => {
+            entities::get::<Review>(db, id)?.into_iter().for_each(|review| desk.put(review));
+            desk.reviews.iter().flat_map(|review| &review.items).flat_map(|item| item.tests.clone()).collect()
         }
         Needs::Pair(pair) => sides(pair)?.collect(),
         Needs::Incident(id) => {
@@ -100,4 +111,16 @@ pub fn load(db: &Db, needs: Needs, now: Time) -> Result<Desk> {
     }
     mirror::load_tests(db, &mut desk, tests)?;
     Ok(desk)
+}
+
+/// The tests whose open records a setting would route otherwise. No record is read to tell.
+fn rerouted(db: &Db, settings: &Desk, setting: Row, now: Time) -> Result<Vec<TestId>> {
+    let mut after = settings.clone();
+    after.put(setting);
+    if after.routes_as(settings) {
+        return Ok(Vec::new());
+    }
+    let open = entities::live_tests::<Record>(db, now)?;
+    entities::of_tests::<Assignment>(db, &open)?.into_iter().for_each(|assignment| after.put(assignment));
+    Ok(tests::by_ids(db, open)?.iter().filter(|test| is_misrouted(&after, test)).map(|test| test.id).collect())
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::db::Db;
-use super::mirror::{entities, events, tests};
+use super::mirror::{entities, events, sightings, tests};
 use super::{Call, Warehouse};
 use crate::domain::Result;
 use crate::domain::actor::{Actor, Permission};
@@ -13,7 +13,7 @@ use crate::domain::feed::{Cursor, Page};
 use crate::values;
 
 /// Rows of each table in a page, at most: a few megabytes in all.
-const PAGE_ROWS: [(&str, i64); 3] = [("tests", 10_000), ("entities", 2_000), ("events", 5_000)];
+const PAGE_ROWS: [(&str, i64); 4] = [("tests", 10_000), ("sightings", 10_000), ("entities", 2_000), ("events", 5_000)];
 
 /// The next page of the change feed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +40,7 @@ impl Call for Changes {
                 restarted,
                 head_lost: !events::has(db, &self.head)?,
                 tests: tests::select(db, range, &values![after, until])?,
+                sightings: sightings::changed(db, after, until)?,
                 entities: entities::changed(db, after, until)?,
                 events: events::select(db, range, &values![after, until])?,
                 cursor: Cursor { seq: until, mark: mark_at(db, until)?.unwrap_or_default() },

@@ -15,7 +15,7 @@ use crate::domain::desk::Desk;
 use crate::domain::entity::{Entity, Row};
 use crate::domain::event::Event;
 use crate::domain::feed::StoredEntity;
-use crate::domain::identity::Test;
+use crate::domain::identity::{Test, TestKey};
 use crate::domain::{Result, Time};
 use crate::values;
 
@@ -58,6 +58,10 @@ impl<'a> Tx<'a> {
     pub fn put_tests(&self, tests: &[Test]) -> Result<()> {
         mirror::tests::put(self.db, tests, self.take_numbers(tests.len()))?;
         super::ingest::roster::put(self.db, tests)
+    }
+
+    pub fn put_sightings(&self, rows: &[(TestKey, Time)]) -> Result<()> {
+        mirror::sightings::put(self.db, rows, self.take_numbers(rows.len()))
     }
 
     /// Stores derived state, which needs no event. Of two versions of a row, the later wins.

@@ -267,6 +267,19 @@ fn a_new_policy_and_a_retraction_are_judged_at_once() {
 }
 
 #[test]
+fn a_new_threshold_for_outages_looks_at_old_runs_again() {
+    let machine = Machine::default();
+    let cases = (0..4).map(|number| Case { title: format!("lists page {number}").leak(), ..CART }.went("fp"));
+    machine.ingest(&cases.chain([STEADY]).collect_vec());
+    for (fewest, incidents, verdict) in [(4, 1, "stable"), (5, 0, "watch")] {
+        let policy = machine.write("policy.toml", format!("[signals]\nincident_min_tests = {fewest}"));
+        machine.ok(&["policy", "apply", &policy, "--reason", "to suit the suite"]);
+        assert_eq!(machine.list(&["incident", "list"]).len(), incidents);
+        assert_eq!(standing(&machine, "lists page 0").0, verdict);
+    }
+}
+
+#[test]
 fn history_follows_a_merge_and_its_undoing() {
     let machine = Machine::default();
     let renamed = Case { title: "keeps items after log in", error: "Error: no badge\nat cart.ts", ..CART };

@@ -72,8 +72,7 @@ fn a_cache_after_any_series_of_syncs_equals_a_fresh_one() {
         cache.pull(&client).unwrap();
         let mut rows = cache.read(|db| entities::changed(db, -1, i64::MAX)).unwrap();
         rows.sort_by_key(|row| (row.kind.clone(), row.key));
-        let mut tests = cache.search(&Query::new(""), None, usize::MAX).unwrap().tests;
-        tests.iter_mut().for_each(|test| test.last_seen_at = test.first_seen_at);
+        let tests = cache.search(&Query::new(""), None, usize::MAX).unwrap().tests;
         (rows, tests, cache.events(&EventFilter::default()).unwrap())
     };
     let (follower, mut random) = (open(), fastrand::Rng::with_seed(7));

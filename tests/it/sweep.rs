@@ -4,8 +4,7 @@ use flakedesk::clock;
 use flakedesk::domain::actor::Actor;
 use flakedesk::domain::decision::{Close, Decision, OnTest};
 use flakedesk::domain::event::{Event, EventKind};
-use flakedesk::domain::{Result, Span};
-use flakedesk::warehouse::mirror::tests;
+use flakedesk::domain::{Result, Span, Time};
 use flakedesk::warehouse::sweep::Sweep;
 use flakedesk::warehouse::{Call, Warehouse};
 
@@ -87,12 +86,16 @@ fn a_silent_job_shows_no_deletion_but_a_lasting_skip_does() {
 fn a_retracted_run_is_not_when_a_test_last_ran() {
     let ana = Machine::on_sqlite();
     ingest_days_ago(&ana, 60, &[CART, STEADY], &[]);
+    let days_ago = || {
+        let last_seen = |case: Case| ana.json(&["show", case.title])["lastSeenAt"].as_str().unwrap().parse::<Time>();
+        [CART, STEADY].map(|case| (clock::now() - last_seen(case).unwrap()).as_days().round())
+    };
+    assert_eq!(days_ago(), [60.0, 60.0]);
     ingest_days_ago(&ana, 40, &[CART], &[]);
     ingest_days_ago(&ana, 0, &[CART, STEADY], &["--job-run", "mistake"]);
+    assert_eq!(days_ago(), [0.0, 0.0]);
     ana.ok(&["retract", "mistake", "--reason", "the wrong report"]);
-    let tests = ana.client().warehouse().unwrap().read(|db| tests::select(db, "test_key > 0 ORDER BY test_key", &[]));
-    let days_ago = tests.unwrap().into_iter().map(|test| (clock::now() - test.last_seen_at).as_days().round());
-    assert_eq!(days_ago.collect::<Vec<_>>(), [40.0, 60.0]);
+    assert_eq!(days_ago(), [40.0, 60.0]);
 }
 
 #[test]

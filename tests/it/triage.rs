@@ -77,6 +77,21 @@ fn owners_follow_the_rules_until_a_person_assigns_one() {
 }
 
 #[test]
+fn an_assignment_follows_its_teams_contacts() {
+    let ana = Machine::on_sqlite();
+    ana.candidate(CART);
+    for (channel, quota) in [("#web", 1), ("#web", 2), ("#shop", 2)] {
+        let policy =
+            format!("[routing]\ndefault_team = 'web'\n[teams.web]\nslack_channel = '{channel}'\nquota = {quota}");
+        ana.ok(&["policy", "apply", &ana.write("policy.toml", policy), "--reason", "contacts"]);
+    }
+    let sql = "SELECT escalation_slack_channel, effective_to IS NULL FROM owner_assignments ORDER BY effective_from";
+    let spells = ana.client().warehouse().unwrap().read(|db| db.all(sql, &[], |row| Ok((row.get(0)?, row.get(1)?))));
+    assert_eq!(spells.unwrap(), [("#web".to_owned(), false), ("#shop".to_owned(), true)]);
+    assert_eq!(ana.events("owner_change").len(), 1);
+}
+
+#[test]
 fn an_ack_says_whether_an_owner_gave_it() {
     let ana = Machine::default();
     let test = ana.quarantined(CART, &[]);

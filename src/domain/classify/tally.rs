@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::flakes::Flakes;
 use crate::domain::Span;
 use crate::domain::history::{FailedAttempt, Observation};
-use crate::domain::signal::{FailureGroup, Mark, Signal, Verdict};
+use crate::domain::signal::{FailureGroup, Mark, Signal, Verdict, rounded};
 use crate::domain::signature::Signature;
 
 const RECENT_MARKS: usize = 60;
@@ -129,9 +129,4 @@ fn wilson(failed: usize, ran: usize) -> (f64, f64) {
     let (centre, spread) = (failed + Z * Z / 2.0, Z * (failed * (ran - failed) / ran + Z * Z / 4.0).sqrt());
     let bound = |value: f64| rounded((value / (ran + Z * Z)).clamp(0.0, 1.0));
     (bound(centre - spread), bound(centre + spread))
-}
-
-/// Few enough digits to come back from JSON unchanged.
-fn rounded(value: f64) -> f64 {
-    (value * 1e6).round() / 1e6
 }

@@ -53,7 +53,7 @@ fn history(story: &str) -> Vec<Observation> {
             id: AttemptId::default(),
             at,
             duration_ms: 30_000,
-            signatures: vec![signature(letter)],
+            signatures: [signature(letter)].into(),
             incident: false,
         });
         let passes = attempts.matches('p').count() as u32;

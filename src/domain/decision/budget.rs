@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Change, Needs, Rule};
 use crate::domain::actor::Permission;
 use crate::domain::budget::{Budget, BudgetScope, OnExhaustion, Window};
+use crate::domain::entity::Entity;
 use crate::domain::event::{Event, EventKind};
 use crate::domain::identity::suite_path;
 use crate::domain::ids::BudgetId;
@@ -56,8 +57,12 @@ impl Rule for SetBudget {
     fn needs(&self) -> Needs {
         match (self.scope, self.key.parse()) {
             (BudgetScope::Test, Ok(test)) => Needs::Tests(vec![test]),
-            _ => Needs::Live,
+            _ => Needs::Nothing,
         }
+    }
+
+    fn kinds(&self) -> &[&str] {
+        &[Budget::KIND]
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {
@@ -119,8 +124,8 @@ impl Rule for RemoveBudget {
         Permission::Administer
     }
 
-    fn needs(&self) -> Needs {
-        Needs::Live
+    fn kinds(&self) -> &[&str] {
+        &[Budget::KIND]
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {

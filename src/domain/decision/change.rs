@@ -25,6 +25,13 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Adds what a later rule decided. The summary stays.
+    pub fn extend(&mut self, later: Self) {
+        self.tests.extend(later.tests);
+        self.rows.extend(later.rows);
+        self.events.extend(later.events);
+    }
+
     pub fn apply_to(&self, desk: &mut Desk) {
         desk.tests.extend(self.tests.iter().map(|test| (test.id, test.clone())));
         self.rows.iter().for_each(|row| desk.put(row.clone()));

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Change, Step};
+use crate::domain::entity::Entity;
 use crate::domain::event::EventKind;
 use crate::domain::identity::Test;
 use crate::domain::job::Job;
@@ -53,6 +54,8 @@ pub struct Close {
 }
 
 impl Step for Close {
+    const KINDS: &[&str] = &[Job::KIND];
+
     fn apply(&self, change: &mut Change, test: &Test) -> Result<()> {
         let mut record = change.quarantine(test)?;
         let reason = text::required("reason", &self.reason)?;

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Needs, Rule};
+use super::{Change, Rule};
+use crate::domain::entity::Entity;
 use crate::domain::escalation::{Escalation, Trigger, is_news};
 use crate::domain::event::EventKind;
 use crate::domain::ids::EscalationId;
@@ -49,8 +50,8 @@ pub struct AnswerEscalation {
 }
 
 impl Rule for AnswerEscalation {
-    fn needs(&self) -> Needs {
-        Needs::Live
+    fn kinds(&self) -> &[&str] {
+        &[Escalation::KIND]
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {

@@ -32,7 +32,7 @@ pub use extend::{Approve, Extend};
 pub use import::{ForeignAlias, ForeignEvent, ForeignRecord};
 pub use incident::{DeclareIncident, LiftIncident};
 pub use merge::Merge;
-pub use ownership::{Ack, Assign, ImportOwners};
+pub use ownership::{Ack, Assign, ImportOwners, is_misrouted};
 pub use promote::Promote;
 pub use proposal::{Propose, Reject, reopen};
 pub use reassess::{close_if_proven, reassess};
@@ -43,10 +43,12 @@ use serde::{Deserialize, Serialize};
 pub use settings::ApplyPolicy;
 pub use terms::{Classify, Cover};
 pub use undo::Undo;
+use uuid::Uuid;
 pub use waive::Waive;
 
 use super::actor::{Actor, Permission};
 use super::desk::Desk;
+use super::entity::Row;
 use super::identity::Test;
 use super::ids::{DecisionId, IncidentId, PairId, TestId};
 use super::pair::Pair;
@@ -73,6 +75,10 @@ pub enum Needs {
     /// The event, and the test or pair that it is about.
     Event(i64),
     Incident(IncidentId),
+    /// The review, and the tests on its agenda.
+    Review(Uuid),
+    /// The open records that this setting, once stored, would route otherwise.
+    Rerouted(Row),
     /// Everything that the console shows.
     Live,
 }
@@ -86,12 +92,18 @@ pub trait Rule {
         Needs::Nothing
     }
 
+    /// The kinds whose live rows it reads too, without their tests.
+    fn kinds(&self) -> &[&str] {
+        &[]
+    }
+
     fn apply(&self, change: &mut Change) -> Result<()>;
 }
 
 /// A rule about one test.
 pub trait Step {
     const PERMISSION: Permission = Permission::Decide;
+    const KINDS: &[&str] = &[];
     fn apply(&self, change: &mut Change, test: &Test) -> Result<()>;
 }
 
@@ -209,6 +221,10 @@ impl<S: Step> Rule for OnTest<S> {
 
     fn needs(&self) -> Needs {
         Needs::Tests(vec![self.test])
+    }
+
+    fn kinds(&self) -> &[&str] {
+        S::KINDS
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::{Change, Needs, Rule, Step};
 use crate::domain::actor::{Permission, same_person};
 use crate::domain::desk::Desk;
-use crate::domain::entity::key_of;
+use crate::domain::entity::{Row, key_of};
 use crate::domain::event::EventKind;
 use crate::domain::identity::Test;
-use crate::domain::ids::digest;
+use crate::domain::ids::{TestId, digest};
 use crate::domain::owner::{Assignment, Codeowners, Route, same_team};
 use crate::domain::record::{self, Record};
-use crate::domain::{Error, Result, text};
+use crate::domain::{Error, Result, Time, text};
 
 const MAX_CODEOWNERS_BYTES: usize = 3 << 20;
 
@@ -79,58 +79,74 @@ pub(super) fn hand_over(
 /// Sets the owner on a record, ending the test's assignment and starting another if it differs.
 pub(super) fn assign(change: &mut Change, record: &mut Record, route: &Route, user: Option<String>) {
     (record.owner_team, record.owner_user) = (route.owner_team.clone(), user.clone());
-    let (policy, current) = (change.desk.policy(), change.desk.assignment(record.test_id));
-    let next = route.owner_team.as_ref().map(|team| Assignment {
-        id: key_of(&[&change.id.to_string(), &record.test_id.to_string()]),
-        test_id: record.test_id,
-        owner_team: team.clone(),
-        owner_user: user,
-        routing_rule_id: route.routing_rule_id.clone().unwrap_or_default(),
-        codeowners_path: route.codeowners_path.clone(),
-        escalation_slack_channel: policy.team(team).and_then(|team| team.slack_channel.clone()),
-        oncall_rotation_id: policy.team(team).and_then(|team| team.oncall_rotation.clone()),
-        sla_ack_hours: policy.sla_ack_hours(Some(team)),
-        effective_from: change.now,
-        effective_to: None,
-    });
-    let same_but_for_dates = |(old, new): (&Assignment, &Assignment)| {
-        *old == Assignment { id: old.id, effective_from: old.effective_from, ..new.clone() }
-    };
-    if current.zip(next.as_ref()).is_some_and(same_but_for_dates) {
+    let (current, next) = (change.desk.assignment(record.test_id), terms(change.desk, record.test_id, route, user));
+    if current.zip(next.as_ref()).is_some_and(|(current, next)| has_terms(current, next)) {
         return;
     }
+    let id = key_of(&[&change.id.to_string(), &record.test_id.to_string()]);
+    let next = next.map(|next| Assignment { id, effective_from: change.now, ..next });
     let ended = current.map(|current| Assignment { effective_to: Some(change.now), ..current.clone() });
     ended.into_iter().chain(next).for_each(|assignment| change.put(assignment));
 }
 
-/// Hands a record to the team that the rules now choose. One that they no longer route keeps its owner.
-pub(super) fn reroute(change: &mut Change, record: &mut Record, reason: &str) -> Result<bool> {
-    let route = change.desk.owner(change.desk.test(record.test_id)?);
-    let moved =
-        route.owner_team.as_ref().is_some_and(|new| !record.owner_team.as_ref().is_some_and(|old| same_team(old, new)));
-    if moved {
-        hand_over(change, record, &route, None, reason)?;
-    }
-    Ok(moved)
+/// The assignment that a route leads to, with no id or date yet.
+fn terms(desk: &Desk, test_id: TestId, route: &Route, owner_user: Option<String>) -> Option<Assignment> {
+    let (owner_team, policy) = (route.owner_team.clone()?, desk.policy());
+    let contacts = policy.team(&owner_team);
+    Some(Assignment {
+        id: Default::default(),
+        test_id,
+        owner_user,
+        routing_rule_id: route.routing_rule_id.clone().unwrap_or_default(),
+        codeowners_path: route.codeowners_path.clone(),
+        escalation_slack_channel: contacts.and_then(|team| team.slack_channel.clone()),
+        oncall_rotation_id: contacts.and_then(|team| team.oncall_rotation.clone()),
+        sla_ack_hours: policy.sla_ack_hours(Some(&owner_team)),
+        owner_team,
+        effective_from: Time::default(),
+        effective_to: None,
+    })
 }
 
-/// Routes every open record by the rules in `after`; says how many changed hands.
-pub(super) fn reroute_all(change: &mut Change, after: &Desk, reason: &str) -> Result<usize> {
-    let mut routing = Change::new(after, change.actor, change.id, change.now);
-    let mut moved = 0;
+fn has_terms(assignment: &Assignment, terms: &Assignment) -> bool {
+    *terms == Assignment { id: terms.id, effective_from: terms.effective_from, ..assignment.clone() }
+}
+
+/// Whether the rules name an owner for a test, and its assignment says anything else.
+pub fn is_misrouted(desk: &Desk, test: &Test) -> bool {
+    let current = desk.assignment(test.id);
+    let due = terms(desk, test.id, &desk.owner(test), current.and_then(|current| current.owner_user.clone()));
+    due.is_some_and(|due| !current.is_some_and(|current| has_terms(current, &due)))
+}
+
+/// Hands a record to the team that the rules now choose, if that is another. One that they no longer route keeps its
+/// owner.
+pub(super) fn reroute(change: &mut Change, record: &Record, reason: &str) -> Result<Option<Record>> {
+    let route = change.desk.owner(change.desk.test(record.test_id)?);
+    let stays = |new: &String| record.owner_team.as_ref().is_some_and(|old| same_team(old, new));
+    if route.owner_team.as_ref().is_none_or(stays) {
+        return Ok(None);
+    }
+    let mut moved = record.clone();
+    hand_over(change, &mut moved, &route, None, reason)?;
+    Ok(Some(moved))
+}
+
+/// Routes the desk's open records as if a setting were stored; says how many changed hands.
+pub(super) fn reroute_all(change: &mut Change, setting: Row, reason: &str) -> Result<usize> {
+    let mut after = change.desk.clone();
+    after.put(setting);
+    let (mut routing, mut moved) = (Change::new(&after, change.actor, change.id, change.now), 0);
     for record in after.records.iter().filter(|record| record.state.is_open()) {
-        if reroute(&mut routing, &mut record.clone(), reason)? {
+        let test = after.test(record.test_id)?;
+        if reroute(&mut routing, record, reason)?.is_some() {
             moved += 1;
-            continue;
-        }
-        // The team's channel, rotation or SLA may have changed without it.
-        let route = after.owner(after.test(record.test_id)?);
-        if route.owner_team.is_some() {
-            assign(&mut routing, &mut record.clone(), &route, record.owner_user.clone());
+        } else if is_misrouted(&after, test) {
+            // The team's channel, rotation or SLA has changed without it.
+            assign(&mut routing, &mut record.clone(), &after.owner(test), record.owner_user.clone());
         }
     }
-    change.outcome.rows.extend(routing.outcome.rows);
-    change.outcome.events.extend(routing.outcome.events);
+    change.outcome.extend(routing.finish());
     Ok(moved)
 }
 
@@ -176,7 +192,7 @@ impl Rule for ImportOwners {
     }
 
     fn needs(&self) -> Needs {
-        Needs::Live
+        Needs::Rerouted(self.0.clone().into())
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {
@@ -199,9 +215,7 @@ impl Rule for ImportOwners {
         change
             .event(EventKind::OwnersImported, Some(&file.repo), &rules)
             .with("sha256", hex::encode(digest(&[file.text.as_bytes()])));
-        let mut after = change.desk.clone();
-        after.put(file.clone());
-        let moved = reroute_all(change, &after, "CODEOWNERS changed")?;
+        let moved = reroute_all(change, file.clone().into(), "CODEOWNERS changed")?;
         change.say(format!("{rules}; {} changed owner", text::count(moved, "open record")));
         Ok(())
     }

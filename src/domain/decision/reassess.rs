@@ -1,5 +1,7 @@
 //! What fresh evidence does by itself: it opens and withdraws candidates, and moves records in and out of `exiting`.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 
 use super::Change;
@@ -20,11 +22,11 @@ pub fn reassess(change: &mut Change, test: &Test, history: &[Observation]) -> Re
     match change.desk.open_record(test.id) {
         None => signal.map_or(Ok(()), |signal| propose(change, test, signal)),
         Some(record) => {
-            let mut record = record.clone();
-            reroute(change, &mut record, "the test moved")?;
+            let moved = reroute(change, record, "the test moved")?;
+            let record = moved.as_ref().unwrap_or(record);
             match record.state {
-                State::Candidate => withdraw_if_unfounded(change, &record, signal),
-                _ => follow_recovery(change, &record, history),
+                State::Candidate => withdraw_if_unfounded(change, record, signal),
+                _ => follow_recovery(change, record, history),
             }
         }
     }
@@ -64,18 +66,19 @@ fn withdraw_if_unfounded(change: &mut Change, record: &Record, signal: Option<&S
 }
 
 fn follow_recovery(change: &mut Change, before: &Record, history: &[Observation]) -> Result<()> {
-    let mut record = before.clone();
+    let mut record = Cow::Borrowed(before);
     if let Some(relapse) = recovery::relapse(&record, history) {
-        bounce(change, &mut record, &relapse)?;
+        bounce(change, record.to_mut(), &relapse)?;
     }
     let tier_greens = change.desk.policy().exit_criteria(record.tier).min_green_runs;
-    record.progress = recovery::count(&record, history, tier_greens);
-    if record != *before {
-        change.put(record.clone());
+    let progress = recovery::count(&record, history, tier_greens);
+    if progress != record.progress {
+        record.to_mut().progress = progress;
+        change.put(Record::clone(&record));
     }
     if record.state.excuses() && record.progress.green_runs >= record.exit_criteria.min_green_runs {
         let reason = format!("{} clean runs", record.progress.green_runs);
-        start_exit(change, &mut record, &reason)?;
+        start_exit(change, record.to_mut(), &reason)?;
     }
     close_if_proven(change, &record)
 }

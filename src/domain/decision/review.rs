@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Change, Needs, Rule};
+use crate::domain::entity::Entity;
 use crate::domain::event::{Event, EventKind};
 use crate::domain::review::{Deferral, Item, Promise, Review, agenda};
 use crate::domain::{Error, Result, Span, Time, text};
@@ -68,8 +69,8 @@ pub struct EndReview {
 }
 
 impl Rule for EndReview {
-    fn needs(&self) -> Needs {
-        Needs::Live
+    fn kinds(&self) -> &[&str] {
+        &[Review::KIND]
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {
@@ -130,7 +131,7 @@ pub struct Defer {
 
 impl Rule for Defer {
     fn needs(&self) -> Needs {
-        Needs::Live
+        Needs::Review(self.on.review)
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {
@@ -154,7 +155,7 @@ pub struct Commit {
 
 impl Rule for Commit {
     fn needs(&self) -> Needs {
-        Needs::Live
+        Needs::Review(self.on.review)
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {
@@ -178,8 +179,8 @@ pub struct KeepPromise {
 }
 
 impl Rule for KeepPromise {
-    fn needs(&self) -> Needs {
-        Needs::Live
+    fn kinds(&self) -> &[&str] {
+        &[Promise::KIND]
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {

@@ -23,7 +23,8 @@ impl Rule for ApplyPolicy {
     }
 
     fn needs(&self) -> Needs {
-        Needs::Live
+        let setting = |policy| Needs::Rerouted(StoredPolicy { policy, ..StoredPolicy::default() }.into());
+        Policy::parse(&self.text).map_or(Needs::Nothing, setting)
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {
@@ -34,9 +35,7 @@ impl Rule for ApplyPolicy {
         change.put(stored.clone());
         // Only the latest policy is stored, so the trail keeps every version's text.
         change.event(EventKind::PolicyApplied, None, &reason).with("version", version).with("text", &self.text);
-        let mut after = change.desk.clone();
-        after.put(stored);
-        let moved = reroute_all(change, &after, "the policy changed")?;
+        let moved = reroute_all(change, stored.into(), "the policy changed")?;
         change
             .say(format!("policy version {version} is in force; {} changed owner", text::count(moved, "open record")));
         Ok(())

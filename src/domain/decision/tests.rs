@@ -106,7 +106,7 @@ impl World {
                 id: Default::default(),
                 at,
                 duration_ms: 1,
-                signatures: vec![Arc::default()],
+                signatures: [Arc::default()].into(),
                 incident: false,
             };
             let (passes, failures) =

@@ -73,6 +73,9 @@ pub fn route(codeowners: Option<&Codeowners>, policy: &Policy, repo: &str, file:
 
 /// `@acme/payments` and `payments` are one team; `@acme/qa` and `@other/qa` are two.
 pub fn same_team(left: &str, right: &str) -> bool {
+    if left == right {
+        return true;
+    }
     let [left, right] = [left, right].map(|team| team.trim().trim_start_matches('@').to_lowercase());
     let is_short_for = |short: &str, full: &str| full.strip_suffix(short).is_some_and(|group| group.ends_with('/'));
     left == right || is_short_for(&left, &right) || is_short_for(&right, &left)

@@ -229,7 +229,7 @@ impl Identities {
         })
     }
 
-    /// Stores when each test was seen. Only history older than a test's first sighting reaches the feed.
+    /// Stores when each test was seen. Only history older than a test's first sighting rewrites its row.
     pub fn finish(mut self, tx: &Tx) -> Result<()> {
         self.by_id.take();
         let earlier = self.known.iter().filter(|known| known.first_seen_changed);
@@ -237,7 +237,7 @@ impl Identities {
             test.first_seen_at = at;
         })?;
         let later = self.known.iter().filter(|known| known.last_seen_changed);
-        sightings::put(&**tx, &later.map(|known| (known.key, known.last_seen_at)).sorted_unstable().collect_vec())
+        sightings::put(tx, &later.map(|known| (known.key, known.last_seen_at)).sorted_unstable().collect_vec())
     }
 }
 

@@ -1,5 +1,5 @@
-//! The `sightings` table: when each test last ran. Tests that run together mostly have neighbouring keys, so a row
-//! speaks for every key up to the next row's, and a day's first run writes a few rows rather than one for each test.
+//! Notes when each test last ran. Tests that run together mostly have neighbouring keys, so a row speaks for every key
+//! up to the next row's, and a day's first run writes a few rows rather than one for each test.
 
 use std::collections::BTreeMap;
 
@@ -49,23 +49,20 @@ impl Sightings {
 }
 
 /// Stores when some tests, in order of key, last ran.
-pub fn put(db: &Db, seen: &[(TestKey, Time)]) -> Result<()> {
+pub fn put(tx: &Tx, seen: &[(TestKey, Time)]) -> Result<()> {
     let (Some((first, _)), Some((last, _))) = (seen.first(), seen.last()) else { return Ok(()) };
-    let before = Sightings::load(db, TestKey(first.0 - 1), TestKey(last.0 + 1))?;
+    let before = Sightings::load(&**tx, TestKey(first.0 - 1), TestKey(last.0 + 1))?;
     let mut after = before.clone();
     for range in seen.chunk_by(|one, next| (TestKey(one.0.0 + 1), one.1) == *next) {
         let ((first, at), (last, _)) = (range[0], range[range.len() - 1]);
         after.set(first.0, last.0, at);
     }
-    let gone = before.0.keys().copied().filter(|key| !after.0.contains_key(key));
-    db.execute_in("DELETE FROM sightings WHERE first_test_key IN (?*)", &[], gone)?;
-    let changed = after.0.iter().filter(|(key, at)| before.0.get(key) != Some(at));
-    db.upsert(
-        "sightings",
-        &["first_test_key", "at"],
-        1,
-        &changed.flat_map(|(key, at)| values![*key, *at]).collect_vec(),
-    )
+    let gone = before.0.keys().copied().filter(|key| !after.0.contains_key(key)).collect_vec();
+    // A cache hears that a row is gone from the one that has grown over it.
+    let grown = gone.iter().filter_map(|key| after.0.range(..key).next_back());
+    let changed = after.0.iter().filter(|(key, at)| before.0.get(key) != Some(at)).merge(grown).dedup();
+    tx.put_sightings(&changed.map(|(key, at)| (TestKey(*key), *at)).collect_vec())?;
+    tx.execute_in("DELETE FROM sightings WHERE first_test_key IN (?*)", &[], gone)
 }
 
 /// After some tests, in order of key, have lost their attempts in runs that started no later than `until`.
@@ -90,37 +87,50 @@ pub fn take_back(tx: &Tx, repo: &str, keys: impl Iterator<Item = TestKey>, until
         std::mem::replace(&mut test.last_seen_at, at).day() != at.day()
     });
     tx.put_tests(&unsure)?;
-    put(&**tx, &unsure.iter().map(|test| (test.key, test.last_seen_at)).collect_vec())
+    put(tx, &unsure.iter().map(|test| (test.key, test.last_seen_at)).collect_vec())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::warehouse::Warehouse;
+    use crate::warehouse::mirror::sightings::{changed, follow};
+    use crate::warehouse::{Warehouse, feed};
+
+    const TESTS: i64 = 40;
+
+    fn times(db: &Db, first: i64) -> Result<Vec<Time>> {
+        let stored = Sightings::load(db, TestKey(first), TestKey(TESTS + 1))?;
+        Ok((first..=TESTS + 1).map(TestKey).map(stored.in_order()).collect())
+    }
 
     #[test]
-    fn each_test_keeps_its_own_time_in_as_few_rows_as_can_be() {
-        const TESTS: i64 = 40;
+    fn each_test_keeps_its_own_time_in_as_few_rows_as_can_be_and_a_mirror_follows() -> Result<()> {
         let folder = tempfile::tempdir().unwrap();
-        let warehouse = Warehouse::open_file(&folder.path().join("warehouse.db")).unwrap();
+        let [warehouse, mirror] = ["own.db", "mirror.db"].map(|name| Warehouse::open_file(&folder.path().join(name)));
+        let (warehouse, mirror, mut cursor) = (warehouse?, mirror?, 0);
         let (mut random, mut expected) = (fastrand::Rng::with_seed(1), vec![Time(0); TESTS as usize + 2]);
-        let checked = warehouse.write(|tx| {
-            for _ in 0..300 {
-                let (first, share, at) = (random.i64(1..=TESTS), random.f64() * 2.0, random.i64(1..4));
-                let keys = (first..=random.i64(first..=TESTS)).filter(|_| random.f64() < share);
-                let seen = keys.map(|key| (TestKey(key), Time(at + i64::from(key % 7 == 0)))).collect_vec();
-                seen.iter().for_each(|(key, at)| expected[key.0 as usize] = *at);
-                put(&**tx, &seen)?;
-                let stored = Sightings::load(&**tx, TestKey(first), TestKey(TESTS + 1))?;
-                assert_eq!(
-                    (first..=TESTS + 1).map(TestKey).map(stored.in_order()).collect_vec(),
-                    expected[first as usize..]
-                );
-                let rows = tx.scalar::<i64>("SELECT count(*) FROM sightings", &[])?;
-                assert_eq!(rows, Some(expected.iter().dedup().count() as i64 - 1));
-            }
-            Ok(())
-        });
-        checked.unwrap();
+        for _ in 0..80 {
+            warehouse.write(|tx| {
+                for _ in 0..random.usize(1..6) {
+                    let (first, share, at) = (random.i64(1..=TESTS), random.f64() * 2.0, random.i64(1..4));
+                    let keys = (first..=random.i64(first..=TESTS)).filter(|_| random.f64() < share);
+                    let seen = keys.map(|key| (TestKey(key), Time(at + i64::from(key % 7 == 0)))).collect_vec();
+                    seen.iter().for_each(|(key, at)| expected[key.0 as usize] = *at);
+                    put(tx, &seen)?;
+                    assert_eq!(times(&**tx, first)?, expected[first as usize..]);
+                    let rows = tx.scalar::<i64>("SELECT count(*) FROM sightings", &[])?;
+                    assert_eq!(rows, Some(expected.iter().dedup().count() as i64 - 1));
+                }
+                Ok(())
+            })?;
+            // A page may end anywhere, and the warehouse may move on before the next.
+            let last = warehouse.read(feed::last_seq)?;
+            let until = if random.bool() { last } else { random.i64(cursor..=last) };
+            let page = warehouse.read(|db| changed(db, cursor, until))?;
+            mirror.write(|tx| follow(&**tx, &page))?;
+            cursor = until;
+            assert!(cursor < last || mirror.read(|db| times(db, 0))? == expected);
+        }
+        Ok(())
     }
 }

@@ -67,12 +67,18 @@ pub fn get<T: Entity>(db: &Db, key: impl Into<Uuid>) -> Result<Option<T>> {
 
 /// Those that exist, in no order.
 pub fn by_keys<T: Entity>(db: &Db, keys: impl IntoIterator<Item = impl Into<Uuid>>) -> Result<Vec<T>> {
+    by(db, "entity_key", keys.into_iter().map(Into::into))
+}
+
+/// The rows of one kind about these tests, in no order.
+pub fn of_tests<T: Entity>(db: &Db, tests: &[TestId]) -> Result<Vec<T>> {
+    by(db, "test_id", tests.iter().map(|test| test.0))
+}
+
+fn by<T: Entity>(db: &Db, column: &str, ids: impl Iterator<Item = Uuid>) -> Result<Vec<T>> {
     let mut rows = Vec::new();
-    let sql = "SELECT document FROM entities WHERE kind = ?1 AND entity_key IN (?*) AND document IS NOT NULL";
-    db.each_in(sql, &values![T::KIND], keys.into_iter().map(Into::<Uuid>::into), &mut |row| {
-        rows.push(document(row)?);
-        Ok(())
-    })?;
+    let sql = format!("SELECT document FROM entities WHERE kind = ?1 AND {column} IN (?*) AND document IS NOT NULL");
+    db.each_in(&sql, &values![T::KIND], ids, &mut |row| document(row).map(|row| rows.push(row)))?;
     Ok(rows)
 }
 

@@ -2,6 +2,7 @@
 
 pub mod entities;
 pub mod events;
+pub mod sightings;
 pub mod tests;
 
 use foldhash::HashSet;
@@ -31,14 +32,6 @@ pub fn live(db: &Db, now: Time) -> Result<Desk> {
     let concerned = entities::load_live(db, &mut desk, KINDS, now)?;
     load_some(db, &mut desk, concerned, Some(now))?;
     Ok(desk)
-}
-
-/// Those of some tests that exist, in no order. Only what the desk lacks is read.
-pub fn find_tests(db: &Db, desk: &Desk, ids: impl IntoIterator<Item = TestId>) -> Result<Vec<Test>> {
-    let (mut found, lacking): (Vec<_>, Vec<_>) =
-        ids.into_iter().map(|id| desk.tests.get(&id).cloned().ok_or(id)).partition_result();
-    found.extend(tests::by_ids(db, lacking)?);
-    Ok(found)
 }
 
 /// Adds tests to a desk, with all their entities, their survivors and the other sides of their pending pairs.

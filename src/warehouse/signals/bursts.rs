@@ -10,6 +10,7 @@ use super::{Changes, failures};
 use crate::domain::classify::Outages;
 use crate::domain::classify::burst::{self, Burst, OUTAGE_GAP, WITNESSES};
 use crate::domain::entity::Row;
+use crate::domain::identity::TestKey;
 use crate::domain::ids::TestId;
 use crate::domain::incident::Incident;
 use crate::domain::signature::Signature;
@@ -31,10 +32,12 @@ pub fn since(db: &Db, repo: &str, start: Time) -> Result<Vec<Burst>> {
     Ok(read?.concat())
 }
 
-/// Also adds to `changes` the tests whose failures now count differently.
-pub fn review(tx: &Tx, past: &mut Past, changes: &mut Changes) -> Result<()> {
+/// Returns the tests whose failures now count differently.
+pub fn review(tx: &Tx, past: &mut Past, changes: &Changes) -> Result<BTreeSet<TestKey>> {
     let starts = changes.incidents.iter().map(|incident| incident.from).chain(changes.earliest);
-    let Some(start) = starts.min().map(|earliest| earliest.min(past.look_back_start())) else { return Ok(()) };
+    let Some(start) = starts.min().map(|earliest| earliest.min(past.look_back_start())) else {
+        return Ok(BTreeSet::new());
+    };
     past.load_outages(start - LEAD)?;
     let before = past.bursts.clone();
     past.bursts.retain(|burst| !changes.job_runs.contains(&burst.job_run_id));
@@ -44,8 +47,9 @@ pub fn review(tx: &Tx, past: &mut Past, changes: &mut Changes) -> Result<()> {
     }
     find_clusters(past, changes, start)?;
     store(past, &before)?;
-    changes.tests.extend(reached(past, &before)?);
-    store_incidents(tx, past, changes, start)
+    let mut tests = reached(past, &before)?;
+    tests.extend(store_incidents(tx, past, changes, start)?);
+    Ok(tests)
 }
 
 fn find<'a>(past: &mut Past, job_runs: impl Iterator<Item = &'a String>) -> Result<Vec<Burst>> {
@@ -149,7 +153,7 @@ fn store(past: &Past, before: &[Burst]) -> Result<()> {
 }
 
 /// The tests in a burst that has come, gone or changed its meaning, and those at its edges.
-fn reached(past: &Past, before: &[Burst]) -> Result<BTreeSet<TestId>> {
+fn reached(past: &Past, before: &[Burst]) -> Result<BTreeSet<TestKey>> {
     let [before, after] = [before, &past.bursts].map(|bursts| {
         let meanings = bursts.iter().map(|own| ((own.job_run_id.as_str(), &own.signature), (own.at, own.is_cluster)));
         meanings.collect::<HashMap<_, _>>()
@@ -167,12 +171,13 @@ fn reached(past: &Past, before: &[Burst]) -> Result<BTreeSet<TestId>> {
         let signature = Some(seen.signature);
         let (own, whole_job) = ((seen.job_run_id, &signature), (seen.job_run_id, &None));
         let is_at_an_edge = signatures.contains(&signature) && !after.contains_key(&own);
-        tests.extend((is_at_an_edge || changed.contains(&own) || changed.contains(&whole_job)).then_some(seen.test));
+        tests.extend((is_at_an_edge || changed.contains(&own) || changed.contains(&whole_job)).then_some(seen.key));
     })?;
     Ok(tests)
 }
 
-fn store_incidents(tx: &Tx, past: &Past, changes: &mut Changes, start: Time) -> Result<()> {
+/// Returns the victims of those that have just been decided.
+fn store_incidents(tx: &Tx, past: &Past, changes: &Changes, start: Time) -> Result<Vec<TestKey>> {
     let outages = past.bursts.iter().filter(|burst| !burst.is_cluster && !burst.is_lifted(&past.incidents));
     let mut incidents = burst::incidents(past.repo, outages);
     incidents.retain(|found| found.from >= start);
@@ -180,17 +185,19 @@ fn store_incidents(tx: &Tx, past: &Past, changes: &mut Changes, start: Time) -> 
     let was_found = |own: &&Incident| own.declared_by.is_none() && own.is_in_force() && own.from >= start;
     tx.delete::<Incident>(past.incidents.iter().filter(was_found).map(|own| own.id).filter(|id| !found.contains(id)))?;
 
+    let mut reached = Vec::new();
     for incident in &past.incidents {
         let is_decided = changes.incidents.iter().any(|decided| decided.id == incident.id);
         let is_declared = incident.declared_by.is_some();
-        let may_have_grown = is_declared && changes.has_failures && changes.earliest <= Some(incident.until);
+        let may_have_grown = is_declared && !changes.failed.is_empty() && changes.earliest <= Some(incident.until);
         if is_decided || may_have_grown {
             let victims = failures::victims(past, incident)?;
             incidents.extend(is_declared.then(|| Incident { tests: victims.len() as u32, ..incident.clone() }));
-            changes.tests.extend(victims.into_iter().filter(|_| is_decided));
+            reached.extend(victims.into_iter().filter(|_| is_decided));
         }
     }
     let stored: HashMap<_, _> = past.incidents.iter().map(|incident| (incident.id, incident)).collect();
     incidents.retain(|incident| stored.get(&incident.id) != Some(&incident));
-    tx.put(&incidents.into_iter().map(Row::from).collect::<Vec<_>>())
+    tx.put(&incidents.into_iter().map(Row::from).collect::<Vec<_>>())?;
+    Ok(reached)
 }

@@ -22,6 +22,7 @@ const LONGEST_RUN: Span = Span::days(1);
 /// One error of one failed attempt.
 pub struct Sighting<'a> {
     pub test: TestId,
+    pub key: TestKey,
     pub at: Time,
     pub run_at: Time,
     pub job_run_id: &'a str,
@@ -31,19 +32,19 @@ pub struct Sighting<'a> {
 
 /// Visits the errors of the runs that started between two times.
 pub fn between(past: &Past, from: Time, until: Time, mut visit: impl FnMut(Sighting)) -> Result<()> {
-    let sql = "SELECT t.id, f.started_at, r.started_at, r.job_run_id, r.host, coalesce(s.signature, '') FROM runs r \
-               CROSS JOIN failures f JOIN tests t ON t.test_key = f.test_key \
+    let sql = "SELECT t.id, f.started_at, r.started_at, r.job_run_id, r.host, coalesce(s.signature, ''), f.test_key \
+               FROM runs r CROSS JOIN failures f JOIN tests t ON t.test_key = f.test_key \
                LEFT JOIN signatures s ON s.signature_key = f.signature_key \
                WHERE r.repo = ?1 AND r.started_at BETWEEN ?2 AND ?3 AND f.run_key = r.run_key AND f.status IN (1, 2)";
     past.db.each(sql, &values![past.repo, from, until], &mut |row| {
         let (test, at, run_at, signature) = (row.get(0)?, row.get(1)?, row.get(2)?, Signature(row.get(5)?));
-        visit(Sighting { test, at, run_at, job_run_id: row.get(3)?, host: row.get(4)?, signature });
+        visit(Sighting { test, key: row.get(6)?, at, run_at, job_run_id: row.get(3)?, host: row.get(4)?, signature });
         Ok(())
     })
 }
 
 /// The tests with a failure that an incident explains, or would if it were in force.
-pub fn victims(past: &Past, incident: &Incident) -> Result<BTreeSet<TestId>> {
+pub fn victims(past: &Past, incident: &Incident) -> Result<BTreeSet<TestKey>> {
     let mut tests = BTreeSet::new();
     between(past, incident.from - LONGEST_RUN, incident.until + OUTAGE_GAP, |seen| {
         let is_hit = match incident.declared_by {
@@ -53,7 +54,7 @@ pub fn victims(past: &Past, incident: &Incident) -> Result<BTreeSet<TestId>> {
                     && incident.signature.as_ref().is_none_or(|own| *own == seen.signature)
             }
         };
-        tests.extend(is_hit.then_some(seen.test));
+        tests.extend(is_hit.then_some(seen.key));
     })?;
     Ok(tests)
 }

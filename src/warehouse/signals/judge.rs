@@ -1,7 +1,6 @@
 //! Runs the classifier on tests, stores the signals that changed, and lets each record follow its evidence.
 
-use std::collections::BTreeSet;
-
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::companions::Companions;
@@ -35,10 +34,8 @@ pub struct Finding {
 }
 
 /// The survivors that some tests lead to, in batches of neighbours. Those that were merged are loaded into the desk.
-pub fn batches(past: &Past, desk: &mut Desk, ids: &BTreeSet<TestId>) -> Result<Vec<Vec<Test>>> {
-    let (retired, mut survivors): (Vec<_>, Vec<_>) = mirror::find_tests(past.db, desk, ids.iter().copied())?
-        .into_iter()
-        .partition(|test| test.merged_into.is_some());
+pub fn batches(past: &Past, desk: &mut Desk, tests: Vec<Test>) -> Result<Vec<Vec<Test>>> {
+    let (retired, mut survivors): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| test.merged_into.is_some());
     let retired_ids = retired.iter().map(|test| test.id).collect_vec();
     mirror::add_tests(past.db, desk, retired)?;
     survivors.extend(retired_ids.into_iter().filter_map(|id| desk.test(id).ok()).cloned());
@@ -75,16 +72,19 @@ pub fn each(
 }
 
 impl Finding {
-    pub fn show_on(&self, desk: &mut Desk) {
-        match &self.signal {
-            Some(signal) => desk.put(signal.clone()),
+    /// Moves its signal onto the desk, and returns that as a row.
+    pub fn show_on(&mut self, desk: &mut Desk) -> Option<Row> {
+        let row = self.signal.take().map(Row::from);
+        match &row {
+            Some(row) => desk.put(row.clone()),
             None => desk.remove(Signal::KIND, self.test.into()),
         }
+        row
     }
 
     fn keep_trails(&self, desk: &Desk, writes: &mut trail::Writes) -> Result<()> {
         for (_, key, trail) in &self.lineage.trails {
-            match (&self.signal, desk.open_record(self.test)) {
+            match (desk.signals.get(self.test), desk.open_record(self.test)) {
                 (None, None) => writes.forget(*key),
                 (Some(signal), None) if signal.is_settled() => writes.settle(*key, signal.window_end),
                 _ => writes.follow(*key, trail)?,
@@ -94,17 +94,17 @@ impl Finding {
     }
 }
 
-/// Returns how many candidates were opened.
-pub fn and_store(tx: &Tx, desk: &mut Desk, past: &mut Past, tests: BTreeSet<TestId>) -> Result<u64> {
-    let batches = batches(past, desk, &tests)?;
-    let is_retired = |id: &&TestId| desk.tests.get(id).is_some_and(|test| test.merged_into.is_some());
-    let mut lapsed: Vec<_> =
-        tests.iter().filter(is_retired).filter(|id| desk.signals.get(**id).is_some()).copied().collect();
+/// Returns how many candidates were opened. Only the tests in `kept` stay on the desk, which bounds its memory.
+pub fn and_store(tx: &Tx, desk: &mut Desk, past: &mut Past, tests: Vec<Test>, kept: &HashSet<TestId>) -> Result<u64> {
+    let mut lapsed = tests.iter().filter(|test| test.merged_into.is_some()).map(|retired| retired.id).collect_vec();
+    let batches = batches(past, desk, tests)?;
+    lapsed.retain(|id| desk.signals.get(*id).is_some());
     lapsed.iter().for_each(|id| desk.remove(Signal::KIND, (*id).into()));
 
     let (system, id, mut companions, mut opened) = (Actor::system(), new_decision_id(), Companions::default(), 0);
     for batch in batches {
         let (mut changed, mut outcome, mut trails) = (Vec::new(), Outcome::default(), trail::Writes::default());
+        let passing = batch.iter().map(|test| test.id).filter(|id| !kept.contains(id)).collect_vec();
         each(past, desk, batch, |past, desk, mut finding| {
             let before = desk.signals.get(finding.test);
             if let Some(signal) = &mut finding.signal {
@@ -113,11 +113,11 @@ pub fn and_store(tx: &Tx, desk: &mut Desk, past: &mut Past, tests: BTreeSet<Test
                 if matches!(signal.verdict, Verdict::Flaky | Verdict::Watch) {
                     companions.explain(past, &finding.lineage, window, signal)?;
                 }
-                changed.extend(is_news(signal, before).then(|| Row::from(signal.clone())));
             } else {
                 lapsed.extend(before.map(|before| before.test_id));
             }
-            finding.show_on(desk);
+            let is_news = finding.signal.as_ref().is_some_and(|signal| is_news(signal, before));
+            changed.extend(finding.show_on(desk).filter(|_| is_news));
             let mut change = Change::new(desk, &system, id, tx.now);
             reassess(&mut change, desk.test(finding.test)?, &finding.history)?;
             let own = change.finish();
@@ -125,14 +125,14 @@ pub fn and_store(tx: &Tx, desk: &mut Desk, past: &mut Past, tests: BTreeSet<Test
             if !own.events.is_empty() {
                 own.apply_to(desk);
             }
-            outcome.rows.extend(own.rows);
-            outcome.events.extend(own.events);
+            outcome.extend(own);
             finding.keep_trails(desk, &mut trails)
         })?;
         tx.put(&changed)?;
         let events = tx.store(desk, outcome)?;
         opened += events.iter().filter(|event| event.kind == EventKind::CandidateOpened).count() as u64;
         trails.store(&**tx)?;
+        passing.into_iter().for_each(|test| desk.forget(test));
     }
     tx.delete::<Signal>(lapsed)?;
     Ok(opened)

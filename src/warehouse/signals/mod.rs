@@ -19,11 +19,11 @@ use self::past::Past;
 use super::Tx;
 use super::db::damaged;
 use super::ingest::{StoredExecution, StoredRun};
-use super::mirror::{self, entities, events};
+use super::mirror::{self, entities, events, tests};
 use crate::domain::classify::look_back;
 use crate::domain::desk::Desk;
 use crate::domain::event::{Event, EventKind};
-use crate::domain::identity::TestKey;
+use crate::domain::identity::{Test, TestKey};
 use crate::domain::ids::{IncidentId, PairId, TestId, digest};
 use crate::domain::incident::Incident;
 use crate::domain::pair::Pair;
@@ -41,8 +41,9 @@ const REINTERPRETING: [EventKind; 4] =
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct JudgedBy {
     classifier_version: String,
-    /// A digest of the parts of the policy that judging reads.
+    /// Digests of the parts of the policy that judging reads, and of those that decide what an outage is.
     rules: String,
+    outage_rules: String,
     last_event: i64,
 }
 
@@ -50,7 +51,9 @@ struct JudgedBy {
 #[derive(Default)]
 pub struct Docket {
     repos: BTreeMap<String, Changes>,
-    tests: BTreeSet<TestId>,
+    /// Tests are found quicker by key, where that is known.
+    keys: BTreeSet<TestKey>,
+    ids: BTreeSet<TestId>,
     followed: Option<Followed>,
 }
 
@@ -83,12 +86,13 @@ struct Changes {
     job_runs: BTreeSet<String>,
     /// When the first of those runs started.
     earliest: Option<Time>,
-    has_failures: bool,
+    /// The tests that failed in them, whose retries the budgets will ask the desk about.
+    failed: HashSet<TestId>,
     /// Evidence has gone or is read differently, so a cluster may be one no more.
     doubts_clusters: bool,
     /// Declared, lifted or put back.
     incidents: Vec<Incident>,
-    tests: BTreeSet<TestId>,
+    tests: Vec<Test>,
 }
 
 impl Changes {
@@ -114,9 +118,9 @@ impl Docket {
         let is_in_window = at >= tx.now - desk.policy().window();
         for execution in &run.executions {
             let failed = execution.has_failure();
-            changes.has_failures |= failed;
+            changes.failed.extend(failed.then_some(execution.test_id));
             if (failed && is_in_window) || followed.heeds(execution, at) {
-                changes.tests.insert(execution.test_id);
+                self.keys.insert(execution.key);
             }
         }
         Ok(())
@@ -127,17 +131,20 @@ impl Docket {
         self.stored(tx, desk, run)
     }
 
-    /// Judges it all, and returns how many candidates that opened. `desk` holds the settings, and is kept up to date.
+    /// Judges it all, and returns how many candidates that opened. `desk` holds the settings; what else it holds stays current.
     pub fn finish(mut self, tx: &Tx, desk: &mut Desk) -> Result<u64> {
         self.add_decisions(tx, desk)?;
-        for test in mirror::find_tests(&**tx, desk, self.tests)? {
-            self.repos.entry(test.repo).or_default().tests.insert(test.id);
+        let (db, mut opened) = (&**tx, 0);
+        let found = tests::by_keys(db, self.keys.iter().copied())?;
+        found.iter().for_each(|test| _ = self.ids.remove(&test.id));
+        for test in found.into_iter().chain(tests::by_ids(db, self.ids)?) {
+            self.repos.entry(test.repo.clone()).or_default().tests.push(test);
         }
-        let mut opened = 0;
         for (repo, mut changes) in self.repos {
-            let mut past = Past::new(&**tx, desk.policy(), &repo, tx.now, std::mem::take(&mut changes.runs));
-            bursts::review(tx, &mut past, &mut changes)?;
-            opened += judge::and_store(tx, desk, &mut past, changes.tests)?;
+            let mut past = Past::new(db, desk.policy(), &repo, tx.now, std::mem::take(&mut changes.runs));
+            let reached = bursts::review(tx, &mut past, &changes)?;
+            changes.tests.extend(tests::by_keys(db, reached.difference(&self.keys).copied())?);
+            opened += judge::and_store(tx, desk, &mut past, changes.tests, &changes.failed)?;
         }
         Ok(opened)
     }
@@ -146,23 +153,32 @@ impl Docket {
     fn add_decisions(&mut self, tx: &Tx, desk: &Desk) -> Result<()> {
         let db = &**tx;
         let before: JudgedBy = db.note(JUDGED_BY)?.unwrap_or_default();
-        let rules = hex::encode(digest(&[&serde_json::to_vec(&desk.policy().for_judging()).map_err(damaged)?]));
-        let now = JudgedBy { classifier_version: CLASSIFIER_VERSION.into(), rules, last_event: events::head(db)?.seq };
+        let now = JudgedBy {
+            classifier_version: CLASSIFIER_VERSION.into(),
+            rules: fingerprint(&desk.policy().for_judging())?,
+            outage_rules: fingerprint(&desk.policy().for_outages())?,
+            last_event: events::head(db)?.seq,
+        };
         if before == now {
             return Ok(());
         }
         db.set_note(JUDGED_BY, &now)?;
-        if before.classifier_version != now.classifier_version {
+        let is_new_classifier = before.classifier_version != now.classifier_version;
+        if is_new_classifier || before.rules != now.rules {
+            self.keys.extend(trail::heeding(db, Time(i64::MIN))?.into_keys());
+            self.ids.extend(with_open_records(tx)?);
+        }
+        if is_new_classifier {
             db.execute("DELETE FROM trails", &[])?;
         }
-        if (&before.classifier_version, &before.rules) != (&now.classifier_version, &now.rules) {
-            self.add_everything(tx, desk)?;
+        if is_new_classifier || before.outage_rules != now.outage_rules {
+            self.add_every_failure(tx, desk)?;
         }
         let [a, b, c, d] = REINTERPRETING.map(<&str>::from);
         let decided = "seq > ?1 AND kind IN (?2, ?3, ?4, ?5)";
         for event in events::select(db, decided, &values![before.last_event, a, b, c, d])? {
             if let Some(id) = event.parsed::<PairId>("pair") {
-                self.tests.extend(entities::get::<Pair>(db, id)?.iter().flat_map(Pair::sides));
+                self.ids.extend(entities::get::<Pair>(db, id)?.iter().flat_map(Pair::sides));
             } else if let Some(id) = event.parsed::<IncidentId>(Incident::IN_EVENTS)
                 && let Some(incident) = entities::get::<Incident>(db, id)?
             {
@@ -174,13 +190,11 @@ impl Docket {
         Ok(())
     }
 
-    fn add_everything(&mut self, tx: &Tx, desk: &Desk) -> Result<()> {
+    fn add_every_failure(&mut self, tx: &Tx, desk: &Desk) -> Result<()> {
         let (db, policy) = (&**tx, desk.policy());
-        self.tests.extend(entities::due::<Signal>(db, Time(i64::MAX))?.into_iter().map(TestId));
-        self.tests.extend(with_open_records(tx)?);
-        let failed = "SELECT id FROM tests WHERE test_key IN (SELECT test_key FROM runs r CROSS JOIN failures f \
-                      WHERE r.started_at >= ?1 AND f.run_key = r.run_key)";
-        self.tests.extend(db.all(failed, &values![tx.now - policy.window()], |row| row.get::<TestId>(0))?);
+        let failed = "SELECT DISTINCT test_key FROM runs r CROSS JOIN failures f \
+                      WHERE r.started_at >= ?1 AND f.run_key = r.run_key";
+        self.keys.extend(db.all(failed, &values![tx.now - policy.window()], |row| row.get::<TestKey>(0))?);
         let with_failures = "SELECT repo, job_run_id, started_at FROM runs r \
                              WHERE started_at >= ?1 AND EXISTS (SELECT 1 FROM failures f WHERE f.run_key = r.run_key)";
         db.each(with_failures, &values![tx.now - look_back(policy)], &mut |row| {
@@ -191,6 +205,10 @@ impl Docket {
             Ok(())
         })
     }
+}
+
+fn fingerprint(rules: &impl Serialize) -> Result<String> {
+    Ok(hex::encode(digest(&[&serde_json::to_vec(rules).map_err(damaged)?])))
 }
 
 fn with_open_records(tx: &Tx) -> Result<Vec<TestId>> {
@@ -207,6 +225,6 @@ pub fn follow(tx: &Tx, desk: &mut Desk, decided: &[Event]) -> Result<()> {
 
 /// Judges the signals that time alone may have changed.
 pub fn sweep(tx: &Tx) -> Result<()> {
-    let tests = entities::due::<Signal>(&**tx, tx.now)?.into_iter().map(TestId).collect();
-    Docket { tests, ..Docket::default() }.finish(tx, &mut mirror::settings(&**tx)?).map(drop)
+    let ids = entities::due::<Signal>(&**tx, tx.now)?.into_iter().map(TestId).collect();
+    Docket { ids, ..Docket::default() }.finish(tx, &mut mirror::settings(&**tx)?).map(drop)
 }

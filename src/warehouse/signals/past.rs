@@ -99,9 +99,9 @@ impl<'a> Past<'a> {
         let mut trails = self.trails(&members.sorted().collect::<Vec<_>>())?;
         let lineages = families.into_iter().zip(wanted).map(|(family, (.., since))| {
             let trails = family.into_iter().map(|(id, key)| {
-                let mut entries = trails.remove(&key).unwrap_or_default().entries;
+                let Trail { mut entries, is_stored, .. } = trails.remove(&key).unwrap_or_default();
                 entries.retain(|entry| self.runs.get(&entry.run).is_some_and(|(_, run)| run.at >= *since));
-                (id, key, Trail { since: *since, entries })
+                (id, key, Trail { since: *since, entries, is_stored })
             });
             Lineage { trails: trails.collect() }
         });
@@ -116,7 +116,10 @@ impl<'a> Past<'a> {
         if !kept.is_empty() && !self.changed.is_empty() {
             let first = self.changed.first().copied().unwrap_or_default();
             let is_current = |entry: &Entry| entry.run < first || !self.changed.contains(&entry.run);
-            trails.values_mut().for_each(|trail| trail.entries.retain(is_current));
+            for trail in trails.values_mut() {
+                trail.entries.retain(is_current);
+                trail.is_stored = false;
+            }
             let changed = runs::by(self.db, "run_key", self.changed.iter().copied())?;
             let extents: Vec<Extent> = changed.iter().map(RunRow::extent).collect();
             trail::read_attempts(self.db, &extents, &keys(&kept), &mut trails)?;

@@ -17,6 +17,7 @@ use crate::domain::record::State;
 use crate::domain::signal::Verdict;
 use crate::domain::text::count;
 use crate::domain::{Error, Result};
+use crate::warehouse::mirror::tests;
 use crate::warehouse::{Call, Warehouse, decide};
 
 /// Say what declaring or lifting an incident would change.
@@ -73,19 +74,20 @@ impl Call for PreviewIncident {
     fn answer(self, warehouse: &Warehouse, actor: &Actor) -> Result<Preview> {
         let (now, rule, system) = (warehouse.now(), self.action.rule(), Actor::system());
         warehouse.read(|db| {
-            let mut desk = decide::load(db, rule.needs(), now)?;
+            let mut desk = decide::load(db, rule, now)?;
             let mut change = Change::new(&desk, actor, new_decision_id(), now);
             rule.apply(&mut change)?;
             let mut rows = change.finish().rows.into_iter();
-            let incident = rows.find_map(|row| if let Row::Incident(incident) = row { Some(*incident) } else { None });
+            let incident =
+                rows.find_map(|row| if let Row::Incident(incident) = row { Some((*incident).clone()) } else { None });
             let incident =
                 incident.ok_or_else(|| Error::input("that action neither declares nor lifts an incident"))?;
 
             let mut past = Past::new(db, desk.policy(), &incident.repo, now, BTreeSet::new());
             past.supposed = Some(incident.clone());
             let (victims, mut shifts) = (failures::victims(&past, &incident)?, Vec::new());
-            for batch in judge::batches(&past, &mut desk, &victims)? {
-                judge::each(&mut past, &mut desk, batch, |_, desk, finding| {
+            for batch in judge::batches(&past, &mut desk, tests::by_keys(db, victims.iter().copied())?)? {
+                judge::each(&mut past, &mut desk, batch, |_, desk, mut finding| {
                     let verdicts = [desk.signals.get(finding.test), finding.signal.as_ref()];
                     let [from, to] = verdicts.map(|signal| signal.map(|signal| signal.verdict).unwrap_or_default());
                     finding.show_on(desk);

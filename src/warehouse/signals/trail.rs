@@ -18,6 +18,9 @@ pub struct Trail {
     /// It holds every run from then on.
     pub since: Time,
     pub entries: Vec<Entry>,
+    /// The table has all of this already.
+    #[serde(skip)]
+    pub is_stored: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,7 +57,8 @@ pub fn load(db: &Db, keys: &[TestKey]) -> Result<HashMap<TestKey, Trail>> {
     let mut trails = HashMap::default();
     let sql = "SELECT test_key, trail FROM trails WHERE trail IS NOT NULL AND test_key IN (?*)";
     db.each_in(sql, &[], keys.iter().copied(), &mut |row| {
-        trails.insert(row.get(0)?, postcard::from_bytes(&row.get::<Vec<u8>>(1)?).map_err(damaged)?);
+        let stored = postcard::from_bytes(row.get(1)?).map_err(damaged)?;
+        trails.insert(row.get(0)?, Trail { is_stored: true, ..stored });
         Ok(())
     })?;
     Ok(trails)
@@ -69,7 +73,9 @@ pub struct Writes {
 
 impl Writes {
     pub fn follow(&mut self, key: TestKey, trail: &Trail) -> Result<()> {
-        self.kept.extend(values![key, i64::MAX, postcard::to_stdvec(trail).map_err(damaged)?]);
+        if !trail.is_stored {
+            self.kept.extend(values![key, i64::MAX, postcard::to_stdvec(trail).map_err(damaged)?]);
+        }
         Ok(())
     }
 
