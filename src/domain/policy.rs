@@ -147,6 +147,17 @@ pub struct StoredPolicy {
     pub applied_at: Time,
 }
 
+impl Signals {
+    pub fn window(&self) -> Span {
+        Span::days(self.window_days.into())
+    }
+
+    pub fn finds_outages_as(&self, other: &Self) -> bool {
+        let keys = |own: &Self| (own.incident_min_tests, own.burst_share, own.cluster_share);
+        keys(self) == keys(other)
+    }
+}
+
 impl Policy {
     pub fn parse(text: &str) -> Result<Self> {
         let refuse = |message: String| {
@@ -175,7 +186,7 @@ impl Policy {
     }
 
     pub fn window(&self) -> Span {
-        Span::days(self.signals.window_days.into())
+        self.signals.window()
     }
 
     pub fn branch_class(&self, branch: &str, pull_request: bool) -> BranchClass {
@@ -225,16 +236,10 @@ impl Policy {
         }
     }
 
-    /// Without the sections that can change neither a signal nor a record's progress.
+    /// Without `signals`, and without the sections that can change neither a signal nor a record's progress.
     pub fn for_judging(&self) -> Self {
-        let (identity, budgets, routing, teams, capabilities) = Default::default();
-        Self { identity, budgets, routing, teams, capabilities, ..self.clone() }
-    }
-
-    /// The keys that decide which failures are looked at, and which of those are outages.
-    pub fn for_outages(&self) -> impl Serialize {
-        let Signals { window_days, incident_min_tests, burst_share, cluster_share, .. } = self.signals;
-        (window_days, incident_min_tests, burst_share, cluster_share)
+        let (signals, identity, budgets, routing, teams, capabilities) = Default::default();
+        Self { signals, identity, budgets, routing, teams, capabilities, ..self.clone() }
     }
 
     /// The capability with the longest prefix of the suite.

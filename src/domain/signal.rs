@@ -155,6 +155,12 @@ impl Signal {
         self.red.is_none() && self.failures.iter().all(|group| group.incident) && self.recent.ends_with('.')
     }
 
+    /// Whether it differs from another only in figures, which neither opens nor ends a record, nor settles a signal.
+    pub fn stands_as(&self, other: &Self) -> bool {
+        let standing = |own: &Self| (own.verdict, own.last_flake_at, own.last_default_branch_flake_at);
+        standing(self) == standing(other) && !self.is_settled() && !other.is_settled()
+    }
+
     pub fn marks(&self) -> impl DoubleEndedIterator<Item = Mark> {
         self.recent.bytes().filter_map(Mark::from_repr)
     }

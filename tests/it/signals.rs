@@ -1,8 +1,13 @@
 //! Verdicts, incidents and history, through real ingests and decisions.
 
+use std::ops::RangeInclusive;
+
+use flakedesk::clock::new_decision_id;
 use flakedesk::domain::actor::Actor;
+use flakedesk::domain::decision::{ApplyPolicy, Decision};
 use flakedesk::domain::ids::{ReportId, digest};
 use flakedesk::domain::incident::Incident;
+use flakedesk::domain::record::Record;
 use flakedesk::domain::report::{Attempt, Execution, Failure, JobRun, Report, Run, Status};
 use flakedesk::domain::signal::{Signal, Verdict};
 use flakedesk::domain::{Span, Time};
@@ -33,6 +38,13 @@ impl Lab {
 
     fn ingest(&self, runs: &[Run]) {
         self.warehouse.ingest(&Actor::self_declared("ci"), runs.iter().cloned().map(Ok)).unwrap();
+    }
+
+    fn set_thresholds<'a>(&self, keys: impl Iterator<Item = (&'a str, u32)>) {
+        let text = format!("[signals]\n{}", keys.map(|(key, value)| format!("{key} = {value}")).join("\n"));
+        let action = ApplyPolicy { text, reason: "to compare".into() }.into();
+        let decision = Decision { id: new_decision_id(), seen: None, action };
+        self.warehouse.call(&Actor::self_declared("ana"), decision).unwrap();
     }
 
     fn signals(&self) -> Vec<Signal> {
@@ -113,6 +125,38 @@ fn signals_do_not_depend_on_the_order_of_arrival() {
             assert_eq!(signal, expected, "seed {seed}");
         }
         assert_eq!(piecemeal.incidents(), at_once.incidents(), "seed {seed}");
+    }
+}
+
+#[test]
+fn new_thresholds_give_the_signals_and_candidates_that_they_would_have_given_all_along() {
+    const KEYS: [(&str, RangeInclusive<u32>); 5] = [
+        // Every run is within the look-back, as what makes a cluster is asked no further back.
+        ("window_days", 5..=10),
+        ("min_flakes", 1..=9),
+        ("min_episodes", 2..=4),
+        ("broken_commits", 1..=4),
+        ("incident_min_tests", 3..=9),
+    ];
+    let judged = |runs: &[Run], before: [u32; 5], after: Option<[u32; 5]>| {
+        let lab = Lab::new();
+        lab.set_thresholds(KEYS.iter().map(|(key, _)| *key).zip(before));
+        lab.ingest(runs);
+        after.into_iter().for_each(|after| lab.set_thresholds(KEYS.iter().map(|(key, _)| *key).zip(after)));
+        let signals = lab.signals().into_iter().map(|signal| Signal { policy_version: 0, ..signal });
+        let open = lab.warehouse.read(|db| entities::live_tests::<Record>(db, NOW)).unwrap();
+        (signals.collect_vec(), open.into_iter().sorted().collect_vec())
+    };
+    for seed in 0..15 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (runs, before) = (eventful_days(&mut random), KEYS.map(|(_, range)| random.u32(range)));
+        let (mut after, key) = (before, seed as usize % KEYS.len());
+        after[key] = random.u32(KEYS[key].1.clone());
+        let (expected, found) = (judged(&runs, after, None), judged(&runs, before, Some(after)));
+        assert_eq!(found.1, expected.1, "from {before:?} to {after:?}");
+        for (expected, signal) in expected.0.into_iter().zip_eq(found.0) {
+            assert_eq!(signal, expected, "from {before:?} to {after:?}");
+        }
     }
 }
 

@@ -19,7 +19,7 @@ use self::flakes::Flakes;
 use self::lines::Lines;
 use super::history::Observation;
 use super::ids::TestId;
-use super::policy::{Policy, StoredPolicy};
+use super::policy::{Signals, StoredPolicy};
 use super::signal::{CLASSIFIER_VERSION, Signal, Verdict};
 use super::{Span, Time};
 
@@ -35,8 +35,8 @@ pub struct Classifier<'a> {
 }
 
 /// A verdict is about the window, but what a signature means is learnt from twice as long.
-pub fn look_back(policy: &Policy) -> Span {
-    Span(2 * policy.window().0)
+pub fn look_back(rules: &Signals) -> Span {
+    Span(2 * rules.window().0)
 }
 
 /// The part of a history, oldest first, from a time on.
@@ -49,7 +49,7 @@ impl Classifier<'_> {
     /// Messages and the tests that it fails with are left for the caller, who can look them up.
     pub fn classify(&self, test_id: TestId, history: &[Observation]) -> Option<Signal> {
         let (policy, window_start) = (&self.policy.policy, self.now - self.policy.policy.window());
-        let history = since(history, self.now - look_back(policy));
+        let history = since(history, self.now - look_back(&policy.signals));
         let start = history.len() - since(history, window_start).len();
         let last_failure = history.iter().rposition(|seen| !seen.failures.is_empty()).filter(|last| *last >= start)?;
 

@@ -10,6 +10,7 @@ use crate::domain::history::{FailedAttempt, RunFacts};
 use crate::domain::identity::TestKey;
 use crate::domain::ids::AttemptId;
 use crate::domain::incident::Incident;
+use crate::domain::policy::Policy;
 use crate::domain::report::Origin;
 use crate::domain::signal::Verdict::{Broken, Flaky, Stable, Watch};
 use crate::domain::signal::{AxisKind, RedKind};

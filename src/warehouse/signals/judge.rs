@@ -17,6 +17,7 @@ use crate::domain::event::EventKind;
 use crate::domain::history::Observation;
 use crate::domain::identity::Test;
 use crate::domain::ids::TestId;
+use crate::domain::policy::StoredPolicy;
 use crate::domain::signal::{FailureGroup, Signal, Verdict};
 use crate::domain::{Result, text};
 use crate::values;
@@ -58,20 +59,39 @@ pub fn each(
         let quarantine = desk.open_record(id).filter(|record| record.state.is_quarantine());
         (id, key, quarantine.map_or(past.now, |record| record.counting_since).min(past.look_back_start()))
     });
-    let batch: Vec<Wanted> = wanted.collect();
+    let (wanted, policy) = (wanted.collect_vec(), desk.stored_policy().clone());
+    classify_each(past, &policy, &wanted, |past, finding| visit(past, desk, finding))
+}
+
+/// In the order given.
+pub fn classify_each(
+    past: &mut Past,
+    policy: &StoredPolicy,
+    batch: &[Wanted],
+    mut visit: impl FnMut(&Past, Finding) -> Result<()>,
+) -> Result<()> {
     past.load_outages(batch.iter().map(|(.., since)| *since).min().unwrap_or(past.now) - OUTAGE_GAP)?;
-    let outages = Outages::new(&past.bursts, &past.incidents);
-    for (&(test, ..), lineage) in batch.iter().zip(past.lineages(&batch)?) {
+    let (outages, lineages) = (Outages::new(&past.bursts, &past.incidents), past.lineages(batch)?);
+    let classifier = Classifier { policy, outages: &outages, old_commits: &past.old_commits, now: past.now };
+    batch.iter().zip(lineages).try_for_each(|(&(test, ..), lineage)| {
         let mut history = past.history(&lineage);
         outages.mark(&mut history);
-        let (policy, old_commits) = (desk.stored_policy(), &past.old_commits);
-        let signal = Classifier { policy, outages: &outages, old_commits, now: past.now }.classify(test, &history);
-        visit(past, desk, Finding { test, signal, history, lineage })?;
-    }
-    Ok(())
+        visit(past, Finding { test, signal: classifier.classify(test, &history), history, lineage })
+    })
 }
 
 impl Finding {
+    /// Adds to its signal what the classifier leaves out: the messages, and the tests that it fails with.
+    pub fn explain(&mut self, past: &Past, companions: &mut Companions, before: Option<&Signal>) -> Result<()> {
+        let Some(signal) = &mut self.signal else { return Ok(()) };
+        let window = classify::since(&self.history, signal.window_start);
+        add_messages(past, &self.lineage, window, signal, before)?;
+        if matches!(signal.verdict, Verdict::Flaky | Verdict::Watch) {
+            companions.explain(past, &self.lineage, window, signal)?;
+        }
+        Ok(())
+    }
+
     /// Moves its signal onto the desk, and returns that as a row.
     pub fn show_on(&mut self, desk: &mut Desk) -> Option<Row> {
         let row = self.signal.take().map(Row::from);
@@ -107,15 +127,8 @@ pub fn and_store(tx: &Tx, desk: &mut Desk, past: &mut Past, tests: Vec<Test>, ke
         let passing = batch.iter().map(|test| test.id).filter(|id| !kept.contains(id)).collect_vec();
         each(past, desk, batch, |past, desk, mut finding| {
             let before = desk.signals.get(finding.test);
-            if let Some(signal) = &mut finding.signal {
-                let window = classify::since(&finding.history, signal.window_start);
-                add_messages(past, &finding.lineage, window, signal, before)?;
-                if matches!(signal.verdict, Verdict::Flaky | Verdict::Watch) {
-                    companions.explain(past, &finding.lineage, window, signal)?;
-                }
-            } else {
-                lapsed.extend(before.map(|before| before.test_id));
-            }
+            finding.explain(past, &mut companions, before)?;
+            lapsed.extend(before.filter(|_| finding.signal.is_none()).map(|before| before.test_id));
             let is_news = finding.signal.as_ref().is_some_and(|signal| is_news(signal, before));
             changed.extend(finding.show_on(desk).filter(|_| is_news));
             let mut change = Change::new(desk, &system, id, tx.now);
@@ -139,7 +152,7 @@ pub fn and_store(tx: &Tx, desk: &mut Desk, past: &mut Past, tests: Vec<Test>, ke
 }
 
 /// That the window has moved on, or that a newer policy agrees, is by itself not worth a row in the feed.
-fn is_news(signal: &Signal, before: Option<&Signal>) -> bool {
+pub fn is_news(signal: &Signal, before: Option<&Signal>) -> bool {
     before.is_none_or(|before| {
         let Signal { window_start, window_end, policy_version, .. } = *before;
         signal.pass_count != before.pass_count

@@ -7,6 +7,7 @@ mod failures;
 mod judge;
 mod past;
 mod preview;
+mod restate;
 mod trail;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,9 +28,10 @@ use crate::domain::identity::{Test, TestKey};
 use crate::domain::ids::{IncidentId, PairId, TestId, digest};
 use crate::domain::incident::Incident;
 use crate::domain::pair::Pair;
+use crate::domain::policy::Signals;
 use crate::domain::record::Record;
 use crate::domain::signal::{CLASSIFIER_VERSION, Signal};
-use crate::domain::{Result, Time};
+use crate::domain::{Result, Span, Time};
 use crate::values;
 
 const JUDGED_BY: &str = "signals judged by";
@@ -41,9 +43,9 @@ const REINTERPRETING: [EventKind; 4] =
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct JudgedBy {
     classifier_version: String,
-    /// Digests of the parts of the policy that judging reads, and of those that decide what an outage is.
+    thresholds: Signals,
+    /// A digest of the other parts of the policy that judging reads.
     rules: String,
-    outage_rules: String,
     last_event: i64,
 }
 
@@ -54,6 +56,8 @@ pub struct Docket {
     /// Tests are found quicker by key, where that is known.
     keys: BTreeSet<TestKey>,
     ids: BTreeSet<TestId>,
+    /// Tests that only new thresholds reach.
+    restated: BTreeSet<TestKey>,
     followed: Option<Followed>,
 }
 
@@ -93,6 +97,7 @@ struct Changes {
     /// Declared, lifted or put back.
     incidents: Vec<Incident>,
     tests: Vec<Test>,
+    restated: Vec<Test>,
 }
 
 impl Changes {
@@ -140,10 +145,15 @@ impl Docket {
         for test in found.into_iter().chain(tests::by_ids(db, self.ids)?) {
             self.repos.entry(test.repo.clone()).or_default().tests.push(test);
         }
+        for test in tests::by_keys(db, self.restated.difference(&self.keys).copied())? {
+            self.repos.entry(test.repo.clone()).or_default().restated.push(test);
+        }
         for (repo, mut changes) in self.repos {
             let mut past = Past::new(db, desk.policy(), &repo, tx.now, std::mem::take(&mut changes.runs));
             let reached = bursts::review(tx, &mut past, &changes)?;
             changes.tests.extend(tests::by_keys(db, reached.difference(&self.keys).copied())?);
+            changes.restated.retain(|test| !reached.contains(&test.key));
+            changes.tests.extend(restate::signals(tx, desk, &mut past, changes.restated)?);
             opened += judge::and_store(tx, desk, &mut past, changes.tests, &changes.failed)?;
         }
         Ok(opened)
@@ -155,25 +165,15 @@ impl Docket {
         let before: JudgedBy = db.note(JUDGED_BY)?.unwrap_or_default();
         let now = JudgedBy {
             classifier_version: CLASSIFIER_VERSION.into(),
-            rules: fingerprint(&desk.policy().for_judging())?,
-            outage_rules: fingerprint(&desk.policy().for_outages())?,
+            thresholds: desk.policy().signals.clone(),
+            rules: hex::encode(digest(&[&serde_json::to_vec(&desk.policy().for_judging()).map_err(damaged)?])),
             last_event: events::head(db)?.seq,
         };
         if before == now {
             return Ok(());
         }
         db.set_note(JUDGED_BY, &now)?;
-        let is_new_classifier = before.classifier_version != now.classifier_version;
-        if is_new_classifier || before.rules != now.rules {
-            self.keys.extend(trail::heeding(db, Time(i64::MIN))?.into_keys());
-            self.ids.extend(with_open_records(tx)?);
-        }
-        if is_new_classifier {
-            db.execute("DELETE FROM trails", &[])?;
-        }
-        if is_new_classifier || before.outage_rules != now.outage_rules {
-            self.add_every_failure(tx, desk)?;
-        }
+        self.add_new_rules(tx, &before, &now)?;
         let [a, b, c, d] = REINTERPRETING.map(<&str>::from);
         let decided = "seq > ?1 AND kind IN (?2, ?3, ?4, ?5)";
         for event in events::select(db, decided, &values![before.last_event, a, b, c, d])? {
@@ -190,14 +190,37 @@ impl Docket {
         Ok(())
     }
 
-    fn add_every_failure(&mut self, tx: &Tx, desk: &Desk) -> Result<()> {
-        let (db, policy) = (&**tx, desk.policy());
+    fn add_new_rules(&mut self, tx: &Tx, before: &JudgedBy, now: &JudgedBy) -> Result<()> {
+        let with_signals = || trail::heeding(&**tx, Time(i64::MIN)).map(HashMap::into_keys);
+        let is_new_classifier = before.classifier_version != now.classifier_version;
+        if is_new_classifier || before.rules != now.rules {
+            self.keys.extend(with_signals()?);
+            self.ids.extend(with_open_records(tx)?);
+        } else if before.thresholds != now.thresholds {
+            self.restated.extend(with_signals()?);
+        }
+        if is_new_classifier {
+            tx.execute("DELETE FROM trails", &[])?;
+        }
+        let has_new_outages = is_new_classifier || !now.thresholds.finds_outages_as(&before.thresholds);
+        let known = (!has_new_outages).then_some(&before.thresholds);
+        if known.is_none_or(|known| known.window() < now.thresholds.window()) {
+            self.add_failures(tx, &now.thresholds, known)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the failures that some thresholds look at, but for those that the `known` ones did.
+    fn add_failures(&mut self, tx: &Tx, thresholds: &Signals, known: Option<&Signals>) -> Result<()> {
+        let between = |reach: fn(&Signals) -> Span| {
+            values![tx.now - reach(thresholds), known.map_or(Time(i64::MAX), |known| tx.now - reach(known))]
+        };
         let failed = "SELECT DISTINCT test_key FROM runs r CROSS JOIN failures f \
-                      WHERE r.started_at >= ?1 AND f.run_key = r.run_key";
-        self.keys.extend(db.all(failed, &values![tx.now - policy.window()], |row| row.get::<TestKey>(0))?);
-        let with_failures = "SELECT repo, job_run_id, started_at FROM runs r \
-                             WHERE started_at >= ?1 AND EXISTS (SELECT 1 FROM failures f WHERE f.run_key = r.run_key)";
-        db.each(with_failures, &values![tx.now - look_back(policy)], &mut |row| {
+                      WHERE r.started_at >= ?1 AND r.started_at < ?2 AND f.run_key = r.run_key";
+        self.restated.extend(tx.all(failed, &between(Signals::window), |row| row.get::<TestKey>(0))?);
+        let with_failures = "SELECT repo, job_run_id, started_at FROM runs r WHERE started_at >= ?1 AND started_at < ?2 \
+                             AND EXISTS (SELECT 1 FROM failures f WHERE f.run_key = r.run_key)";
+        tx.each(with_failures, &between(look_back), &mut |row| {
             let changes = self.repos.entry(row.get(0)?).or_default();
             changes.job_runs.insert(row.get(1)?);
             changes.reach(row.get(2)?);
@@ -205,10 +228,6 @@ impl Docket {
             Ok(())
         })
     }
-}
-
-fn fingerprint(rules: &impl Serialize) -> Result<String> {
-    Ok(hex::encode(digest(&[&serde_json::to_vec(rules).map_err(damaged)?])))
 }
 
 fn with_open_records(tx: &Tx) -> Result<Vec<TestId>> {

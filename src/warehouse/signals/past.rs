@@ -73,7 +73,7 @@ impl<'a> Past<'a> {
     }
 
     pub fn look_back_start(&self) -> Time {
-        self.now - look_back(&self.policy)
+        self.now - look_back(&self.policy.signals)
     }
 
     /// Makes `bursts` and `incidents` hold all from a time on.
