@@ -121,7 +121,7 @@ fn an_upload_is_stored_whole_or_not_at_all_and_streams_back_out() {
     let run = json!({"job": {"repo": "acme/shop", "jobRunId": "1"}, "report": {"executions": tests}});
     let refused = ask(&server, &head, format!("{run}\n{{\"job\":").as_bytes());
     assert!(refused.status == 400 && refused.body.contains("line 2"), "{}", refused.body);
-    let packed = format!("Content-Type: {}", flakedesk::warehouse::status::PACKED_RUNS);
+    let packed = format!("Content-Type: {}", flakedesk::warehouse::status::PACKED);
     assert_eq!(ask(&server, &[head[0], head[1], &packed], &[0xff; 40]).status, 400);
     assert_eq!(ask(&server, &[head[0], head[1], &format!("{packed}-other")], b"").status, 415);
     assert!(admin.list(&["tests"]).is_empty());

@@ -131,8 +131,7 @@ fn signals_do_not_depend_on_the_order_of_arrival() {
 #[test]
 fn new_thresholds_give_the_signals_and_candidates_that_they_would_have_given_all_along() {
     const KEYS: [(&str, RangeInclusive<u32>); 5] = [
-        // Every run is within the look-back, as what makes a cluster is asked no further back.
-        ("window_days", 5..=10),
+        ("window_days", 1..=10),
         ("min_flakes", 1..=9),
         ("min_episodes", 2..=4),
         ("broken_commits", 1..=4),
@@ -152,6 +151,8 @@ fn new_thresholds_give_the_signals_and_candidates_that_they_would_have_given_all
         let (runs, before) = (eventful_days(&mut random), KEYS.map(|(_, range)| random.u32(range)));
         let (mut after, key) = (before, seed as usize % KEYS.len());
         after[key] = random.u32(KEYS[key].1.clone());
+        // Every run is then within the look-back, and what makes a cluster is asked no further back.
+        after[0] = after[0].max(5);
         let (expected, found) = (judged(&runs, after, None), judged(&runs, before, Some(after)));
         assert_eq!(found.1, expected.1, "from {before:?} to {after:?}");
         for (expected, signal) in expected.0.into_iter().zip_eq(found.0) {

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::bursts;
-use super::trail::{self, Detail, Entry, Trail};
+use super::trail::{self, Detail, Trail};
 use crate::domain::classify::burst::Burst;
 use crate::domain::classify::{OldCommits, look_back};
 use crate::domain::history::{FailedAttempt, Observation, RunFacts};
@@ -108,31 +108,34 @@ impl<'a> Past<'a> {
         Ok(lineages.collect())
     }
 
+    /// `members` are in order of key.
     fn trails(&mut self, members: &[(TestKey, Time)]) -> Result<HashMap<TestKey, Trail>> {
-        let mut trails = trail::load(self.db, &members.iter().map(|(key, _)| *key).collect::<Vec<_>>())?;
-        let (kept, missing): (Vec<_>, Vec<_>) =
-            members.iter().partition(|(key, since)| trails.get(key).is_some_and(|trail| trail.since <= *since));
-        let keys = |members: &[&(TestKey, Time)]| members.iter().map(|(key, _)| *key).collect::<Vec<_>>();
-        if !kept.is_empty() && !self.changed.is_empty() {
-            let first = self.changed.first().copied().unwrap_or_default();
-            let is_current = |entry: &Entry| entry.run < first || !self.changed.contains(&entry.run);
-            for trail in trails.values_mut() {
-                trail.entries.retain(is_current);
-                trail.is_stored = false;
-            }
+        let mut trails = trail::load(self.db, &members.iter().map(|(key, _)| *key).collect_vec())?;
+        let by_start = members.iter().into_group_map_by(|(key, _)| trails.get(key).map(|trail| trail.since));
+        if !trails.is_empty() && !self.changed.is_empty() {
             let changed = runs::by(self.db, "run_key", self.changed.iter().copied())?;
-            let extents: Vec<Extent> = changed.iter().map(RunRow::extent).collect();
-            trail::read_attempts(self.db, &extents, &keys(&kept), &mut trails)?;
+            let (extents, keys) = (changed.iter().map(RunRow::extent).collect_vec(), trails.keys().copied().sorted());
+            trail::read_again(self.db, &self.changed, &extents, keys.as_slice(), &mut trails)?;
         }
-        if let Some(since) = missing.iter().map(|(_, since)| *since).min() {
-            let keys = keys(&missing);
-            trails.retain(|key, _| keys.binary_search(key).is_err());
+        for (start, mut short) in by_start {
+            let start = start.unwrap_or(Time(i64::MAX));
+            short.retain(|(_, since)| *since < start);
+            let Some(since) = short.iter().map(|(_, since)| *since).min() else { continue };
+            let keys = short.iter().map(|(key, _)| *key).collect_vec();
             let sql = format!(
-                "SELECT {} FROM runs WHERE repo = ?1 AND started_at >= ?2 AND last_test_key >= ?3 AND first_test_key <= ?4",
+                "SELECT {} FROM runs WHERE repo = ?1 AND started_at >= ?2 AND started_at < ?3 \
+                 AND last_test_key >= ?4 AND first_test_key <= ?5",
                 Extent::COLUMNS
             );
-            let extents = self.db.all(&sql, &values![self.repo, since, keys[0], keys[keys.len() - 1]], Extent::read)?;
-            trail::read_attempts(self.db, &extents, &keys, &mut trails)?;
+            let extents =
+                self.db.all(&sql, &values![self.repo, since, start, keys[0], keys[keys.len() - 1]], Extent::read)?;
+            trail::read_again(
+                self.db,
+                &extents.iter().map(|extent| extent.run).collect(),
+                &extents,
+                &keys,
+                &mut trails,
+            )?;
         }
 
         let entries = || trails.values().flat_map(|trail| &trail.entries);

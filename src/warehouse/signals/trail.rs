@@ -1,6 +1,8 @@
 //! A trail: one identity's recent executions in a few bytes each. Passing attempts have no index by test, so without
 //! it every verdict would have to ask every run.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -93,14 +95,24 @@ impl Writes {
     }
 }
 
-/// Adds to the trails of `keys`, which are sorted, what they did in these runs.
-pub fn read_attempts(db: &Db, runs: &[Extent], keys: &[TestKey], trails: &mut HashMap<TestKey, Trail>) -> Result<()> {
+/// Replaces what the trails of `keys`, which are sorted, hold of the `stale` runs with what they did in `runs`.
+pub fn read_again(
+    db: &Db,
+    stale: &BTreeSet<i64>,
+    runs: &[Extent],
+    keys: &[TestKey],
+    trails: &mut HashMap<TestKey, Trail>,
+) -> Result<()> {
+    let first = stale.first().copied().unwrap_or(i64::MAX);
     let mut steps: Vec<Vec<(i64, Step)>> = vec![Vec::new(); keys.len()];
     attempts::steps(db, runs, keys, |run, place, step| steps[place].push((run, step)))?;
     let mut errors = errors(db, steps.iter().flatten().filter(|(_, step)| step.status.is_failure()))?;
     for (key, steps) in keys.iter().zip(steps) {
         let executions = steps.chunk_by(|one, next| (one.0, one.1.execution) == (next.0, next.1.execution));
-        trails.entry(*key).or_default().entries.extend(executions.map(|steps| entry(steps, &mut errors)));
+        let trail = trails.entry(*key).or_default();
+        trail.is_stored = false;
+        trail.entries.retain(|entry| entry.run < first || !stale.contains(&entry.run));
+        trail.entries.extend(executions.map(|steps| entry(steps, &mut errors)));
     }
     Ok(())
 }
