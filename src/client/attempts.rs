@@ -9,7 +9,7 @@ use crate::domain::Result;
 use crate::domain::actor::Permission;
 use crate::domain::report::Run;
 use crate::warehouse::ingest::Ingested;
-use crate::warehouse::status::{GetStatus, PACKED_RUNS, RELEASE};
+use crate::warehouse::status::{GetStatus, PACKED, RELEASE};
 
 /// Half of what a server takes in one request.
 const REQUEST_BYTES: usize = 512 << 20;
@@ -35,7 +35,7 @@ impl Client {
             if packed { packer.frame(&run?) } else { packer.line(&run?) }?;
         }
         requests.push(packer.finish()?);
-        let send = |body| http.send::<Ingested>("ingest", if packed { PACKED_RUNS } else { JSON }, 30, body);
+        let send = |body| http.send::<Ingested>("ingest", if packed { PACKED } else { JSON }, 30, body);
         requests.iter().try_fold(Ingested::default(), |sum, body| Ok(add(sum, send(body)?)))
     }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use reqwest::StatusCode;
 use reqwest::blocking::Response;
-use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use reqwest::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
@@ -15,7 +15,7 @@ use url::{Host, Url};
 use super::packer::Packer;
 use crate::domain::token::{Secret, not_accepted};
 use crate::domain::{Error, Result};
-use crate::warehouse::status::GetStatus;
+use crate::warehouse::status::{GetStatus, PACKED};
 use crate::warehouse::{Call, PROTOCOL, PROTOCOL_HEADER};
 
 pub const JSON: &str = "application/json";
@@ -63,9 +63,16 @@ impl Http {
 
     pub fn send<R: DeserializeOwned>(&self, route: &str, format: &str, seconds: u64, body: &Bytes) -> Result<R> {
         let patience = Duration::from_secs(seconds + (body.len() / SLOWEST_BYTES_PER_SECOND) as u64);
-        let reply =
-            retrying(|| self.post(route, format, body, Some(patience))?.bytes().map_err(|error| self.lost(&error)))?;
-        serde_json::from_slice(&reply).map_err(|error| {
+        let (packed, reply) = retrying(|| {
+            let response = self.post(route, format, body, Some(patience))?;
+            let packed = response.headers().get(CONTENT_TYPE).is_some_and(|format| format == PACKED);
+            Ok((packed, response.bytes().map_err(|error| self.lost(&error))?))
+        })?;
+        let read = match packed {
+            true => postcard::from_bytes(&reply).map_err(|error| error.to_string()),
+            false => serde_json::from_slice(&reply).map_err(|error| error.to_string()),
+        };
+        read.map_err(|error| {
             Error::unreachable(format!("cannot read the answer of {}: {error}", self.base))
                 .hint("run the same release of flakedesk here and there")
         })
@@ -94,6 +101,8 @@ impl Http {
             .post(format!("{}v1/{route}", self.base))
             .bearer_auth(secret.reveal())
             .header(PROTOCOL_HEADER, PROTOCOL)
+            .header(ACCEPT, PACKED)
+            .header(ACCEPT, "*/*")
             .header(CONTENT_TYPE, format)
             .header(CONTENT_ENCODING, "gzip")
             .body(body.clone());

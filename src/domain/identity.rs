@@ -23,15 +23,13 @@ pub struct Test {
     /// As spelled in the report, for display and re-running.
     pub suite: Vec<String>,
     pub title: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disambiguator: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
     pub runner: Runner,
     pub first_seen_at: Time,
-    /// Advances at most daily, and without telling caches.
+    /// Advances at most daily.
     pub last_seen_at: Time,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub merged_into: Option<TestId>,
 }
 

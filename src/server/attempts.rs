@@ -21,7 +21,7 @@ use crate::domain::actor::{Actor, Permission};
 use crate::domain::ingress::Event;
 use crate::domain::report::Run;
 use crate::warehouse::ingest::Ingested;
-use crate::warehouse::status::PACKED_RUNS;
+use crate::warehouse::status::PACKED;
 
 /// About how many bytes of JSON a packed byte stands for.
 const PACKING: u64 = 6;
@@ -56,8 +56,8 @@ async fn ingest(
     body: Body,
 ) -> Result<Json<Ingested>, Refusal> {
     let format = headers.get(CONTENT_TYPE).and_then(|format| format.to_str().ok()).unwrap_or_default();
-    let packed = format == PACKED_RUNS;
-    if !packed && format.split(';').next() == PACKED_RUNS.split(';').next() {
+    let packed = format == PACKED;
+    if !packed && format.split(';').next() == PACKED.split(';').next() {
         let error = Error::unreachable("the runs are packed for another release").hint("send them again");
         return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
     }

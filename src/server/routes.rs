@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, get, post};
@@ -21,6 +21,7 @@ use super::transfer::receive;
 use super::{Server, guard};
 use crate::domain::Error;
 use crate::domain::actor::{Actor, Permission};
+use crate::warehouse::status::PACKED;
 use crate::warehouse::{self as calls, Call};
 
 pub const HEALTH: &str = "/healthz";
@@ -88,14 +89,19 @@ pub fn router(server: Arc<Server>) -> Router {
 async fn answer<C: Call>(
     State(server): State<Arc<Server>>,
     Extension(actor): Extension<Actor>,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse, Refusal> {
+    let packed = C::PACKS && headers.get_all(ACCEPT).iter().any(|format| format == PACKED);
     let request = receive(body, &actor, C::PERMISSION).await?;
     let reply = server.lanes.for_call(C::PERMISSION, request.bytes).run(move || {
         let reply = server.warehouse.call(&actor, request.parse::<C>()?)?;
-        serde_json::to_vec(&reply).map_err(Error::unreachable)
+        match packed {
+            true => postcard::to_stdvec(&reply).map_err(Error::unreachable),
+            false => serde_json::to_vec(&reply).map_err(Error::unreachable),
+        }
     });
-    Ok(([(CONTENT_TYPE, openapi::JSON)], reply.await?))
+    Ok(([(CONTENT_TYPE, if packed { PACKED } else { openapi::JSON })], reply.await?))
 }
 
 async fn metrics(

@@ -29,6 +29,7 @@ impl Call for Changes {
     const ROUTE: &'static str = "changes";
     const PERMISSION: Permission = Permission::Read;
     const PATIENCE_SECONDS: u64 = 10;
+    const PACKS: bool = true;
 
     fn answer(self, warehouse: &Warehouse, actor: &Actor) -> Result<Page> {
         warehouse.read(|db| {

@@ -9,8 +9,8 @@ use crate::domain::actor::{Actor, Permission};
 use crate::domain::{Result, Time};
 
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
-/// The media type of runs in postcard, each after its length. Its layout is that of this release's types.
-pub const PACKED_RUNS: &str = concat!("application/x-flakedesk-runs; release=", env!("CARGO_PKG_VERSION"));
+/// The media type of postcard, whose layout is that of this release's types. Runs each come after their length.
+pub const PACKED: &str = concat!("application/x-flakedesk-packed; release=", env!("CARGO_PKG_VERSION"));
 
 /// Ask who the warehouse takes the caller to be, and what it runs on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
