@@ -1,0 +1,106 @@
+//! What decisions, or a new classifier, put on a docket: the stored signals note what they have taken into account.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Docket, trail, with_open_records};
+use crate::domain::classify::look_back;
+use crate::domain::desk::Desk;
+use crate::domain::event::EventKind;
+use crate::domain::identity::TestKey;
+use crate::domain::ids::{IncidentId, PairId, digest};
+use crate::domain::incident::Incident;
+use crate::domain::pair::Pair;
+use crate::domain::policy::Signals;
+use crate::domain::signal::CLASSIFIER_VERSION;
+use crate::domain::{Result, Span, Time};
+use crate::values;
+use crate::warehouse::Tx;
+use crate::warehouse::db::damaged;
+use crate::warehouse::mirror::{entities, events};
+
+const JUDGED_BY: &str = "signals judged by";
+/// The decisions that change what some tests' failures mean.
+pub const REINTERPRETING: [EventKind; 4] =
+    [EventKind::AliasMerge, EventKind::AliasReopened, EventKind::IncidentDeclared, EventKind::IncidentLifted];
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct JudgedBy {
+    classifier_version: String,
+    thresholds: Signals,
+    /// A digest of the other parts of the policy that judging reads.
+    rules: String,
+    last_event: i64,
+}
+
+impl Docket {
+    /// Adds what has been decided since the last time: merges, incidents and a new policy, or a new classifier.
+    pub(super) fn add_decisions(&mut self, tx: &Tx, desk: &Desk) -> Result<()> {
+        let db = &**tx;
+        let before: JudgedBy = db.note(JUDGED_BY)?.unwrap_or_default();
+        let now = JudgedBy {
+            classifier_version: CLASSIFIER_VERSION.into(),
+            thresholds: desk.policy().signals.clone(),
+            rules: hex::encode(digest(&[&serde_json::to_vec(&desk.policy().for_judging()).map_err(damaged)?])),
+            last_event: events::head(db)?.seq,
+        };
+        if before == now {
+            return Ok(());
+        }
+        db.set_note(JUDGED_BY, &now)?;
+        self.add_new_rules(tx, &before, &now)?;
+        let [a, b, c, d] = REINTERPRETING.map(<&str>::from);
+        let decided = "seq > ?1 AND kind IN (?2, ?3, ?4, ?5)";
+        for event in events::select(db, decided, &values![before.last_event, a, b, c, d])? {
+            if let Some(id) = event.parsed::<PairId>("pair") {
+                self.ids.extend(entities::get::<Pair>(db, id)?.iter().flat_map(Pair::sides));
+            } else if let Some(id) = event.parsed::<IncidentId>(Incident::IN_EVENTS)
+                && let Some(incident) = entities::get::<Incident>(db, id)?
+            {
+                let changes = self.repos.entry(incident.repo.clone()).or_default();
+                changes.doubts_clusters = true;
+                changes.incidents.push(incident);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_new_rules(&mut self, tx: &Tx, before: &JudgedBy, now: &JudgedBy) -> Result<()> {
+        let with_signals = || trail::heeding(&**tx, Time(i64::MIN)).map(HashMap::into_keys);
+        let is_new_classifier = before.classifier_version != now.classifier_version;
+        if is_new_classifier || before.rules != now.rules {
+            self.keys.extend(with_signals()?);
+            self.ids.extend(with_open_records(tx)?);
+        } else if before.thresholds != now.thresholds {
+            self.restated.extend(with_signals()?);
+        }
+        if is_new_classifier {
+            tx.execute("DELETE FROM trails", &[])?;
+        }
+        let has_new_outages = is_new_classifier || !now.thresholds.finds_outages_as(&before.thresholds);
+        let known = (!has_new_outages).then_some(&before.thresholds);
+        if known.is_none_or(|known| known.window() < now.thresholds.window()) {
+            self.add_failures(tx, &now.thresholds, known)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the failures that some thresholds look at, but for those that the `known` ones did.
+    fn add_failures(&mut self, tx: &Tx, thresholds: &Signals, known: Option<&Signals>) -> Result<()> {
+        let between = |reach: fn(&Signals) -> Span| {
+            values![tx.now - reach(thresholds), known.map_or(Time(i64::MAX), |known| tx.now - reach(known))]
+        };
+        let failed = "SELECT DISTINCT test_key FROM runs r CROSS JOIN failures f \
+                      WHERE r.started_at >= ?1 AND r.started_at < ?2 AND f.run_key = r.run_key";
+        self.restated.extend(tx.all(failed, &between(Signals::window), |row| row.get::<TestKey>(0))?);
+        let with_failures = "SELECT repo, job_run_id, started_at FROM runs r WHERE started_at >= ?1 AND started_at < ?2 \
+                             AND EXISTS (SELECT 1 FROM failures f WHERE f.run_key = r.run_key)";
+        tx.each(with_failures, &between(look_back), &mut |row| {
+            let changes = self.repos.entry(row.get(0)?).or_default();
+            changes.job_runs.insert(row.get(1)?);
+            changes.reach(row.get(2)?);
+            changes.doubts_clusters = true;
+            Ok(())
+        })
+    }
+}
