@@ -20,11 +20,11 @@ CREATE TABLE tests (
   last_seen_at INTEGER NOT NULL, -- when the row was written; `sightings` may know a later time
   merged_into BLOB,
   disambiguator TEXT,
-  family INTEGER NOT NULL, -- the first 8 bytes of the hash without a disambiguator
   title TEXT, -- as spelled; NULL where that is title_normalized
   title_normalized TEXT NOT NULL,
-  identity_hash BLOB NOT NULL,
-  feed_seq INTEGER NOT NULL
+  identity_hash BLOB, -- these three are NULL in a cache
+  family INTEGER, -- the first 8 bytes of the hash without a disambiguator
+  feed_seq INTEGER
 );
 CREATE UNIQUE INDEX tests_by_id ON tests (id);
 CREATE INDEX tests_by_survivor ON tests (merged_into) WHERE merged_into IS NOT NULL;

@@ -15,6 +15,8 @@ use crate::warehouse::mirror::{entities, events, sightings, tests};
 
 /// Other commands on this machine wait for the cache this long.
 const LONGEST_TRANSACTION: Duration = Duration::from_secs(1);
+/// They have no use for one that is empty.
+const LONGEST_FIRST_TRANSACTION: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default)]
 pub struct Synced {
@@ -105,7 +107,11 @@ impl Cache {
             let last = self.database.write(|db| {
                 // Another process may have moved the cursor meanwhile.
                 let is_next = db.note::<Cursor>(CURSOR)?.unwrap_or_default() == after;
-                is_next.then(|| store_from(db, first, &fetch, synced)).transpose()
+                let store = || match after.seq == 0 && first.more {
+                    true => indexing_after(db, || store_from(db, first, &fetch, LONGEST_FIRST_TRANSACTION, synced)),
+                    false => store_from(db, first, &fetch, LONGEST_TRANSACTION, synced),
+                };
+                is_next.then(store).transpose()
             })?;
             if let Some(last) = last.filter(|last| !last.more) {
                 break last;
@@ -128,18 +134,28 @@ impl Cache {
     }
 }
 
+/// Indexing many rows at once is far quicker than keeping indexes up while they come.
+fn indexing_after<T>(db: &Db, fill: impl FnOnce() -> Result<T>) -> Result<T> {
+    let sql = "SELECT name, sql FROM sqlite_schema WHERE type = 'index' AND sql IS NOT NULL";
+    let indexes: Vec<(String, String)> = db.all(sql, &[], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    indexes.iter().try_for_each(|(name, _)| db.script(&format!("DROP INDEX {name}")))?;
+    let filled = fill()?;
+    indexes.iter().try_for_each(|(_, create)| db.script(create)).map(|()| filled)
+}
+
 /// Stores a page and, for a while, those after it, since each commit writes the indexes out again. Returns the last.
 fn store_from(
     db: &Db,
     mut page: Page,
     fetch: &(impl Fn(Cursor) -> Result<Page> + Sync),
+    longest: Duration,
     synced: &mut Synced,
 ) -> Result<Page> {
     let started = Instant::now();
     loop {
         // The next page comes in while this one is stored. If it fails to, what has come is kept before asking again.
         let next = std::thread::scope(|scope| {
-            let goes_on = page.more && started.elapsed() < LONGEST_TRANSACTION;
+            let goes_on = page.more && started.elapsed() < longest;
             let coming = goes_on.then(|| scope.spawn(|| fetch(page.cursor)));
             store(db, &page).map(|()| coming.and_then(|thread| thread.join().ok()?.ok()))
         })?;
@@ -158,7 +174,7 @@ fn store(db: &Db, page: &Page) -> Result<()> {
         let tables = ["tests", "suites", "sightings", "entities", "events", "names"];
         tables.iter().try_for_each(|table| db.script(&format!("DELETE FROM {table}")))?;
     }
-    tests::put(db, &page.tests, 0)?;
+    tests::put(db, &page.tests, None)?;
     names::update(db, &page.tests)?;
     sightings::follow(db, &page.sightings)?;
     entities::put(db, &page.entities, 0)?;

@@ -56,7 +56,7 @@ impl<'a> Tx<'a> {
 
     /// No test may repeat.
     pub fn put_tests(&self, tests: &[Test]) -> Result<()> {
-        mirror::tests::put(self.db, tests, self.take_numbers(tests.len()))?;
+        mirror::tests::put(self.db, tests, Some(self.take_numbers(tests.len())))?;
         super::ingest::roster::put(self.db, tests)
     }
 

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use flakedesk::cache::Cache;
 use flakedesk::clock;
 use flakedesk::domain::Time;
 use flakedesk::domain::actor::Actor;
 use flakedesk::domain::event::EventKind;
 use flakedesk::domain::ids::{TestId, digest};
 use flakedesk::domain::report::{Attempt, Execution, JobRun, Report, Run, Status};
+use flakedesk::home::Home;
 use flakedesk::warehouse::history::History;
 use flakedesk::warehouse::mirror::{self, tests};
 use itertools::Itertools;
@@ -121,4 +123,20 @@ fn a_long_chain_is_checked_to_its_last_link_and_across_its_stretches() {
         db.execute_batch(forgery).unwrap();
         assert!(machine.exits(1, &["audit", "verify"]).stdout.contains(fault), "{forgery}");
     }
+}
+
+#[test]
+fn a_first_sync_of_several_pages_leaves_a_whole_cache() {
+    let machine = Machine::default();
+    let client = machine.client();
+    let cache = Cache::open(&Home::within(&machine.path("other home")), &client).unwrap();
+    let sql = "SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL ORDER BY name";
+    let schema = || cache.read(|db| db.all(sql, &[], |row| row.get::<String>(0))).unwrap();
+    let when_empty = schema();
+    client.ingest([Ok(run_of(&(0..10_500).collect_vec(), 0, usize::MAX))].into_iter()).unwrap();
+    cache.pull(&client).unwrap();
+    assert_eq!(schema(), when_empty);
+    assert_eq!(cache.repos().unwrap(), [(REPO.into(), 10_500)]);
+    let last = cache.find_test("case 10499", None).unwrap();
+    assert_eq!(cache.find_test(&last.to_string(), None), Ok(last));
 }

@@ -31,18 +31,18 @@ pub const WITH_SUITES: &str = "tests CROSS JOIN suites WHERE suites.suite_key = 
 pub const SIGHTED_AT: &str =
     "(SELECT at FROM sightings WHERE first_test_key <= test_key ORDER BY first_test_key DESC LIMIT 1)";
 
-/// Numbers the tests for the feed from `first_seq` on. No test may repeat.
-pub fn put(db: &Db, tests: &[Test], first_seq: i64) -> Result<()> {
+/// A warehouse numbers the tests for the feed from `first_seq` on; a cache gives none. No test may repeat.
+pub fn put(db: &Db, tests: &[Test], first_seq: Option<i64>) -> Result<()> {
     if tests.is_empty() {
         return Ok(());
     }
-    let (last_known, mut seqs) = (last_key(db)?, first_seq..);
+    let (last_known, mut seqs) = (last_key(db)?, first_seq.into_iter().flat_map(|first| first..));
     for batch in tests.chunks(TESTS_AT_ONCE) {
         let (mut suites, mut known, mut new) = (Vec::new(), Vec::new(), Vec::new());
         for neighbours in batch.chunk_by(share_a_suite) {
             let suite = Suite::of(&neighbours[0]);
-            for (test, seq) in neighbours.iter().zip(&mut seqs) {
-                if test.key > last_known { &mut new } else { &mut known }.extend(row_of(test, &suite, seq));
+            for test in neighbours {
+                if test.key > last_known { &mut new } else { &mut known }.extend(row_of(test, &suite, seqs.next()));
             }
             suites.extend(suite.into_row(&neighbours[0]));
         }
@@ -83,10 +83,13 @@ impl Suite {
     }
 }
 
-fn row_of<'a>(test: &'a Test, suite: &Suite, seq: i64) -> [Value<'a>; TEST_COLUMNS.len()] {
+fn row_of<'a>(test: &'a Test, suite: &Suite, seq: Option<i64>) -> [Value<'a>; TEST_COLUMNS.len()] {
     let title = test.title_normalized();
-    let hash = identity_hash(&suite.path, &title, &test.repo, test.disambiguator.as_deref());
-    let family = if test.disambiguator.is_none() { family_of(&hash) } else { family(&suite.path, &title, &test.repo) };
+    let hash = seq.map(|_| identity_hash(&suite.path, &title, &test.repo, test.disambiguator.as_deref()));
+    let family = hash.map(|hash| match test.disambiguator {
+        Some(_) => family(&suite.path, &title, &test.repo),
+        None => family_of(&hash),
+    });
     values![
         test.key,
         test.id.as_bytes(),
@@ -98,7 +101,7 @@ fn row_of<'a>(test: &'a Test, suite: &Suite, seq: i64) -> [Value<'a>; TEST_COLUM
         test.first_seen_at,
         test.last_seen_at,
         test.merged_into,
-        hash.to_vec(),
+        hash.map(Vec::from),
         family,
         seq,
     ]
