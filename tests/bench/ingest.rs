@@ -10,6 +10,8 @@ use crate::measure::{Bench, Cost, Entrant, side_by_side};
 use crate::workload::{SUITE_SIZE, Size, WINDOW_JUST_FULL};
 
 const RUNS: usize = 9;
+/// With nine, a ratio moved by a quarter from one benchmark to the next.
+const ROUNDS: usize = 21;
 const INGEST: [&str; 2] = ["ingest", "report.xml"];
 
 pub fn run(bench: &Bench) {
@@ -52,7 +54,7 @@ fn against_peers(bench: &Bench) {
         ("flaktor upload", &|| peer("flaktor", &["upload", "--db"], &[&database, &report])),
     ];
     let earlier = when_young.as_ref().map(|make| -> Entrant { ("ours when the window has just filled", make) });
-    side_by_side(RUNS, &always.into_iter().chain(earlier).collect::<Vec<_>>());
+    side_by_side(ROUNDS, &always.into_iter().chain(earlier).collect::<Vec<_>>());
 }
 
 /// As a runner with several workers would report them.
