@@ -50,7 +50,7 @@ pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const PERMISSION: Permission;
     /// How long a client waits for a server's answer. The default outlasts a writer's wait for the lock.
     const PATIENCE_SECONDS: u64 = 20;
-    /// Its answers are bulky, and postcard can hold them, so a server of the same release sends that for JSON.
+    /// Its answers are bulky, and postcard can hold them, so a server of the same release sends that, not JSON.
     const PACKS: bool = false;
 
     fn answer(self, warehouse: &Warehouse, actor: &Actor) -> Result<Self::Reply>;

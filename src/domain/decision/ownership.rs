@@ -138,12 +138,14 @@ pub(super) fn reroute_all(change: &mut Change, setting: Row, reason: &str) -> Re
     after.put(setting);
     let (mut routing, mut moved) = (Change::new(&after, change.actor, change.id, change.now), 0);
     for record in after.records.iter().filter(|record| record.state.is_open()) {
-        let test = after.test(record.test_id)?;
         if reroute(&mut routing, record, reason)?.is_some() {
             moved += 1;
-        } else if is_misrouted(&after, test) {
-            // The team's channel, rotation or SLA has changed without it.
-            assign(&mut routing, &mut record.clone(), &after.owner(test), record.owner_user.clone());
+            continue;
+        }
+        // The team's channel, rotation or SLA may have changed without it.
+        let route = after.owner(after.test(record.test_id)?);
+        if route.owner_team.is_some() {
+            assign(&mut routing, &mut record.clone(), &route, record.owner_user.clone());
         }
     }
     change.outcome.extend(routing.finish());

@@ -109,7 +109,7 @@ mod tests {
         let [warehouse, mirror] = ["own.db", "mirror.db"].map(|name| Warehouse::open_file(&folder.path().join(name)));
         let (warehouse, mirror, mut cursor) = (warehouse?, mirror?, 0);
         let (mut random, mut expected) = (fastrand::Rng::with_seed(1), vec![Time(0); TESTS as usize + 2]);
-        for _ in 0..80 {
+        for _ in 0..110 {
             warehouse.write(|tx| {
                 for _ in 0..random.usize(1..6) {
                     let (first, share, at) = (random.i64(1..=TESTS), random.f64() * 2.0, random.i64(1..4));
