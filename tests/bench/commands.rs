@@ -21,12 +21,7 @@ pub fn run(bench: &Bench) {
         bench.command(&["sync"])
     };
     size.write_report(&bench.path("report.xml"), 0..size.tests, 0);
-    let parse = || {
-        let mut junitparser = Command::new("junitparser");
-        junitparser.arg("verify").arg(bench.path("report.xml"));
-        junitparser
-    };
-    side_by_side(RUNS, &[("first sync", &first_sync), ("junitparser verify", &parse)]);
+    side_by_side(RUNS, &[("first sync", &first_sync), ("junitparser verify", &|| bench.junitparser())]);
     search(bench);
     read(bench);
     decide(bench);

@@ -73,18 +73,15 @@ impl Terminal {
 /// In turn with those of a small warehouse.
 fn first_frames(bench: &Bench) {
     let small = Bench::filled(SMALL, "beside");
-    let [(_, own), (_, beside)] = {
-        let mut both = [bench, &small].map(|bench| (bench, Vec::new()));
-        both.iter().for_each(|(bench, _)| _ = Cost::of(bench.command(&["sync"])));
-        for _ in 0..12 {
-            for (bench, times) in &mut both {
-                let (terminal, took) = Terminal::open(bench);
-                terminal.quit();
-                times.push(took);
-            }
-        }
-        both
+    let first_frame = |bench: &Bench| {
+        let (terminal, took) = Terminal::open(bench);
+        terminal.quit();
+        took
     };
+    for bench in [bench, &small] {
+        Cost::of(bench.command(&["sync"]));
+    }
+    let (own, beside): (Vec<_>, Vec<_>) = (0..12).map(|_| (first_frame(bench), first_frame(&small))).unzip();
     print_time("first frame, after a sync by command", own[0], "");
     let [own, beside] = [own, beside].map(|times| percentile(times[1..].to_vec(), 50));
     print_time("first frame", own, &format!("{:.2}× that with {} tests", own.div_duration_f64(beside), SMALL.tests));

@@ -1,6 +1,5 @@
 //! Reports going in: `ingest`, `gate` and `run`, beside the programs that do the nearest thing.
 
-use std::path::Path;
 use std::process::Command;
 
 use flakedesk::clock;
@@ -38,20 +37,25 @@ pub fn run(bench: &Bench) {
 
 /// The peers get the report that ours has just had.
 fn against_peers(bench: &Bench) {
-    let (tests, report, database) = (bench.size.tests, bench.path("report.xml"), bench.path("flaktor.db"));
-    let peer = |program: &str, arguments: &[&str], paths: &[&Path]| {
-        let mut command = Command::new(program);
-        command.args(arguments).args(paths);
+    let tests = bench.size.tests;
+    let flaktor = |action: &str| {
+        let mut command = Command::new("flaktor");
+        command.args([action, "--db"]).arg(bench.path("flaktor.db"));
         command
     };
-    let _ = peer("flaktor", &["init", "--db"], &[&database]).output();
+    let _ = flaktor("init").output();
+    let upload = || {
+        let mut command = flaktor("upload");
+        command.arg(bench.path("report.xml"));
+        command
+    };
     let is_comparable = (tests, bench.size.flaky.0) == (WINDOW_JUST_FULL.tests, WINDOW_JUST_FULL.flaky.0);
     let young = is_comparable.then(|| Bench::filled(WINDOW_JUST_FULL, WINDOW_JUST_FULL.name));
     let when_young = young.as_ref().map(|young| move || young.job(&INGEST, 0..tests));
     let always: [Entrant; 3] = [
         (&format!("ingest of {tests} known tests"), &|| bench.job(&INGEST, 0..tests)),
-        ("junitparser verify", &|| peer("junitparser", &["verify"], &[&report])),
-        ("flaktor upload", &|| peer("flaktor", &["upload", "--db"], &[&database, &report])),
+        ("junitparser verify", &|| bench.junitparser()),
+        ("flaktor upload", &upload),
     ];
     let earlier = when_young.as_ref().map(|make| -> Entrant { ("ours when the window has just filled", make) });
     side_by_side(ROUNDS, &always.into_iter().chain(earlier).collect::<Vec<_>>());

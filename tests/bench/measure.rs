@@ -168,6 +168,13 @@ impl Bench {
         command
     }
 
+    /// The peer that merely parses `report.xml`.
+    pub fn junitparser(&self) -> Command {
+        let mut command = Command::new("junitparser");
+        command.arg("verify").arg(self.path("report.xml"));
+        command
+    }
+
     /// Times a command line whose words hold no spaces, and prints it.
     pub fn time(&self, runs: usize, line: &str) -> Cost {
         Cost::median(runs, || self.command(&line.split(' ').collect::<Vec<_>>())).print(line, "")
