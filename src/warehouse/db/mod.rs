@@ -3,6 +3,7 @@
 //! SQL is written once, with `?1`-style parameters, in what SQLite and PostgreSQL both accept.
 
 mod migrate;
+mod pool;
 mod postgres;
 mod sqlite;
 mod value;
@@ -37,7 +38,7 @@ pub enum Access {
 /// Hands out connections, and takes them back.
 pub trait Engine: Send + Sync {
     fn dialect(&self) -> Dialect;
-    fn with_connection(&self, work: &mut dyn FnMut(&Db) -> Result<()>) -> Result<()>;
+    fn with_connection(&self, access: Access, work: &mut dyn FnMut(&Db) -> Result<()>) -> Result<()>;
 }
 
 pub type Db<'a> = dyn Connection + 'a;
@@ -172,7 +173,7 @@ impl Database {
     pub fn transaction<T>(&self, access: Access, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
         let _turn = (access == Access::Write).then(|| self.writers.lock().unwrap_or_else(PoisonError::into_inner));
         let (mut work, mut result) = (Some(work), None);
-        self.engine.with_connection(&mut |db| {
+        self.engine.with_connection(access, &mut |db| {
             db.begin(access)?;
             match work.take().map(|work| work(db)).transpose() {
                 Ok(done) => db.script("COMMIT").map(|()| result = done),

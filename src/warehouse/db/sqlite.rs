@@ -1,17 +1,19 @@
 //! The SQLite engine.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, params_from_iter};
 
+use super::pool::Pool;
 use super::{Access, Connection, Db, Dialect, Engine, Row, Value, damaged, insert_statement};
 use crate::domain::{Error, Result};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(15);
 const MOST_IDLE_CONNECTIONS: usize = 8;
+/// Each page is a system call to read and two to write, and SQLite's usual 4 KiB hold only two records.
+const PAGE_BYTES: u32 = 8192;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Durability {
@@ -24,14 +26,14 @@ pub enum Durability {
 pub struct Sqlite {
     path: PathBuf,
     durability: Durability,
-    idle: Mutex<Vec<Link>>,
+    pool: Pool<Link>,
 }
 
 struct Link(rusqlite::Connection);
 
 impl Sqlite {
     pub fn new(path: &Path, durability: Durability) -> Self {
-        Self { path: path.into(), durability, idle: Mutex::default() }
+        Self { path: path.into(), durability, pool: Pool::new(MOST_IDLE_CONNECTIONS) }
     }
 
     /// Copies a database as of one moment, while others go on writing to it.
@@ -52,6 +54,7 @@ impl Sqlite {
         ))?;
         // Only an empty file is switched, so that someone else's database is refused untouched.
         if connection.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0 {
+            connection.pragma_update(None, "page_size", PAGE_BYTES)?;
             use_write_ahead_log(&connection)?;
         }
         Ok(Link(connection))
@@ -78,13 +81,11 @@ impl Engine for Sqlite {
         Dialect::Sqlite
     }
 
-    fn with_connection(&self, work: &mut dyn FnMut(&Db) -> Result<()>) -> Result<()> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let reused = idle().pop();
-        let link = reused.map_or_else(|| self.connect(), Ok)?;
+    fn with_connection(&self, access: Access, work: &mut dyn FnMut(&Db) -> Result<()>) -> Result<()> {
+        let link = self.pool.take(access).map_or_else(|| self.connect(), Ok)?;
         let result = work(&link);
-        if link.0.is_autocommit() && idle().len() < MOST_IDLE_CONNECTIONS {
-            idle().push(link);
+        if link.0.is_autocommit() {
+            self.pool.put_back(access, link);
         }
         result
     }

@@ -6,7 +6,6 @@ mod wire;
 
 use std::cell::{Cell, RefCell};
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
 
 pub use address::PostgresAddress;
 use foldhash::HashMap;
@@ -16,6 +15,7 @@ use postgres::fallible_iterator::FallibleIterator;
 use postgres::{Client, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::pool::Pool;
 use super::{Access, Connection, Db, Dialect, Engine, Row, Value, insert_statement};
 use crate::domain::{Error, Result};
 
@@ -36,7 +36,7 @@ pub struct Postgres {
     address: PostgresAddress,
     tls: MakeRustlsConnect,
     settings: &'static str,
-    idle: Mutex<Vec<Session>>,
+    pool: Pool<Session>,
 }
 
 struct Session {
@@ -58,7 +58,7 @@ impl Postgres {
             address: address.clone(),
             tls: tls::connector(address)?,
             settings: OWN_SETTINGS,
-            idle: Mutex::default(),
+            pool: Pool::new(MOST_IDLE_CONNECTIONS),
         })
     }
 
@@ -85,15 +85,13 @@ impl Engine for Postgres {
         Dialect::Postgres
     }
 
-    fn with_connection(&self, work: &mut dyn FnMut(&Db) -> Result<()>) -> Result<()> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let reused = idle().pop();
-        let session = RefCell::new(reused.map_or_else(|| self.connect(), Ok)?);
+    fn with_connection(&self, access: Access, work: &mut dyn FnMut(&Db) -> Result<()>) -> Result<()> {
+        let session = RefCell::new(self.pool.take(access).map_or_else(|| self.connect(), Ok)?);
         let link = Link { engine: self, session, aborted: Cell::new(false) };
         let result = work(&link);
         let session = link.session.into_inner();
-        if !link.aborted.get() && !session.client.is_closed() && idle().len() < MOST_IDLE_CONNECTIONS {
-            idle().push(session);
+        if !link.aborted.get() && !session.client.is_closed() {
+            self.pool.put_back(access, session);
         }
         result
     }
