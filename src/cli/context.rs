@@ -149,6 +149,12 @@ impl Context {
     }
 }
 
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.client.get().into_iter().for_each(|client| client.close());
+    }
+}
+
 /// Leaves a value for the process's end to free, which is far quicker than freeing a large desk row by row.
 pub fn kept<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))

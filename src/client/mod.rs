@@ -69,6 +69,13 @@ impl Client {
         }
     }
 
+    /// Lets go of the warehouse, which idle threads that hold this client would keep open. Closing a file folds its
+    /// log into it, so that a copy of that one file has everything.
+    pub fn close(&self) {
+        // A thread that has the lock is still connecting, and may never be answered.
+        drop(self.opened.try_lock().map(|mut opened| opened.take()));
+    }
+
     /// The warehouse itself, for what needs direct access.
     pub fn warehouse(&self) -> Result<Arc<Warehouse>> {
         let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);

@@ -108,6 +108,8 @@ fn another_persons_decision_shows_by_itself_and_an_idle_console_writes_nothing()
         console.written()
     };
     assert_eq!(await_a_sync(), await_a_sync());
+    console.types("\x03").ends(0);
+    assert!(!machine.path("warehouse.db-wal").exists());
 }
 
 #[test]

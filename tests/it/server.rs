@@ -157,6 +157,7 @@ fn a_server_describes_counts_and_logs_without_secrets_then_stops_cleanly() {
     let log = server.stop();
     let lines: Vec<Value> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     assert!(lines.iter().any(|line| line["route"] == "/v1/status" && line["actor"] == "viewer"), "{log}");
+    assert!(!admin.path("warehouse.db-wal").exists());
     assert!(log.contains("token create") && !log.contains("fdk_"), "{log}");
 }
 
