@@ -4,6 +4,8 @@ use std::io::Write;
 use std::num::{NonZeroU16, NonZeroU32};
 
 use foldhash::HashMap;
+use itertools::Itertools;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::Warehouse;
 use super::db::{Db, damaged};
@@ -12,16 +14,18 @@ use super::ingest::stored::attempts;
 use super::mirror::tests;
 use crate::domain::actor::{Actor, Permission};
 use crate::domain::identity::{Test, TestKey};
+use crate::domain::ids::TestId;
 use crate::domain::ingress::{Event, Framework, Identity, Text};
 use crate::domain::report::{Failure, Origin};
 use crate::domain::{Error, Result};
 use crate::values;
 
-/// A test, with the normalised names that each of its events repeats.
+/// What each of a test's events repeats.
 struct Named {
-    suite_path: String,
-    title: String,
-    test: Test,
+    id: TestId,
+    /// Its normalised names, which sort as they would one by one.
+    order: Box<str>,
+    identity: Box<RawValue>,
 }
 
 impl Warehouse {
@@ -37,27 +41,23 @@ impl Warehouse {
     }
 }
 
-fn write_run(db: &Db, run: &RunRow, names: &mut HashMap<TestKey, Box<Named>>, out: &mut dyn Write) -> Result<()> {
+fn write_run(db: &Db, run: &RunRow, names: &mut HashMap<TestKey, Named>, out: &mut dyn Write) -> Result<()> {
     let rows = attempts(db, run, run.first_test, run.last_test)?;
     let by_test: Vec<_> = rows.chunk_by(|one, next| one.0 == next.0).collect();
     for test in tests::by_keys(db, by_test.iter().map(|rows| rows[0].0).filter(|key| !names.contains_key(key)))? {
-        names.insert(
-            test.key,
-            Box::new(Named { suite_path: test.suite_path(), title: test.title_normalized().into(), test }),
-        );
+        names.insert(test.key, Named::of(&test)?);
     }
     let mut by_test: Vec<_> = by_test.into_iter().filter_map(|rows| Some((names.get(&rows[0].0)?, rows))).collect();
-    by_test.sort_by_key(|&(named, _)| (&named.suite_path, &named.title, &named.test.disambiguator));
+    by_test.sort_by_key(|&(named, _)| &named.order);
     let (mut failures, job, mut line) = (failures(db, run)?, &run.job, Vec::new());
     for (named, rows) in by_test {
-        let identity = named.identity();
         for &(key, index, attempt) in rows {
             let Failure { errors, seed, worker, artifacts, fingerprint } =
                 failures.remove(&(key, index, attempt.number)).unwrap_or_default();
             let mut errors = errors.into_iter();
             let event = Event {
-                attempt_id: Text(run.id.attempt(named.test.id, index, attempt.number).to_string().into()),
-                identity: &identity,
+                attempt_id: Text(run.id.attempt(named.id, index, attempt.number).to_string().into()),
+                identity: &named.identity,
                 pipeline_run_id: Text::of(&job.pipeline_run_id),
                 job_run_id: Text::of(&job.job_run_id),
                 attempt_number: NonZeroU16::new(attempt.number as u16).ok_or_else(|| damaged("an attempt's number"))?,
@@ -111,20 +111,22 @@ fn failures(db: &Db, run: &RunRow) -> Result<HashMap<(TestKey, u32, u32), Failur
 }
 
 impl Named {
-    fn identity(&self) -> Identity<'_> {
-        let (test, framework) = (&self.test, Framework::from(self.test.runner));
-        Identity {
-            suite_path: Text::of(&self.suite_path),
-            title_normalized: Text::of(&self.title),
+    fn of(test: &Test) -> Result<Self> {
+        let (suite_path, title, framework) = (test.suite_path(), test.title_normalized(), Framework::from(test.runner));
+        let identity = Identity {
+            suite_path: Text::of(&suite_path),
+            title_normalized: Text::of(&title),
             repo: Text::of(&test.repo),
             framework,
             file_path: test.file.as_deref().map(Text::of),
             source_line: test.line.and_then(NonZeroU32::new),
             disambiguator: test.disambiguator.as_deref().map(Text::of),
-            suite: (test.suite != [self.suite_path.as_str()])
+            suite: (test.suite != [suite_path.as_str()])
                 .then(|| test.suite.iter().map(|title| Text::of(title)).collect()),
-            title: (test.title != self.title).then(|| Text::of(&test.title)),
+            title: (test.title != title).then(|| Text::of(&test.title)),
             runner: Some(test.runner).filter(|runner| *runner != framework.into()),
-        }
+        };
+        let order = [&*suite_path, &title].into_iter().chain(test.disambiguator.as_deref()).join("\0");
+        Ok(Self { id: test.id, order: order.as_str().into(), identity: to_raw_value(&identity).map_err(damaged)? })
     }
 }
