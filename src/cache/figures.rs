@@ -1,5 +1,7 @@
 //! Gathers what health, the minutes and the on-call view need beyond a desk.
 
+use std::panic::resume_unwind;
+
 use foldhash::HashMap;
 use itertools::Itertools;
 
@@ -22,11 +24,24 @@ impl Cache {
 
     /// Those of them that someone on call would want to hear of.
     pub fn news(&self, desk: &Desk, repo: Option<&str>, since: Time) -> Result<Vec<Happening>> {
+        self.with_names(desk, self.newsworthy(repo, since)?)
+    }
+
+    /// [`Cache::desk`] and [`Cache::news`], read side by side.
+    pub fn desk_and_news(&self, repo: Option<&str>, since: Time, now: Time) -> Result<(Desk, Vec<Happening>)> {
+        std::thread::scope(|scope| {
+            let (events, desk) = (scope.spawn(|| self.newsworthy(repo, since)), self.desk(repo, now)?);
+            let news = self.with_names(&desk, events.join().unwrap_or_else(|panic| resume_unwind(panic))?)?;
+            Ok((desk, news))
+        })
+    }
+
+    fn newsworthy(&self, repo: Option<&str>, since: Time) -> Result<Vec<Event>> {
         let kinds = oncall::NEWS.iter().map(|kind| format!("'{kind}'")).join(", ");
         let condition = format!("at >= ?1 AND kind IN ({kinds}) AND {IN_REPO}");
         let mut events = self.read(|db| events::select(db, &condition, &values![since, repo]))?;
         events.sort_by_key(|event| event.seq);
-        self.with_names(desk, events)
+        Ok(events)
     }
 
     fn with_names(&self, desk: &Desk, events: Vec<Event>) -> Result<Vec<Happening>> {

@@ -30,9 +30,9 @@ impl Oncall {
         }
         let (cache, repo) = (context.cache()?, context.repo());
         let since = since.unwrap_or(tui::last_look(cache, cache.actor(context.client()?)?.as_ref(), now));
-        let desk = kept(cache.desk(repo, now)?);
-        let duty = on_call(desk, &cache.news(desk, repo, since)?, self.team.as_deref(), since, now);
-        context.print(&duty, || in_words(&duty, since, now))
+        let (desk, news) = kept(cache.desk_and_news(repo, since, now)?);
+        let duty = kept(on_call(desk, news, self.team.as_deref(), since, now));
+        context.print(duty, || in_words(duty, since, now))
     }
 }
 
