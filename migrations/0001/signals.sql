@@ -3,10 +3,11 @@
 -- A row for each identity that has a signal or an open record.
 CREATE TABLE trails (
   test_key INTEGER PRIMARY KEY,
+  test_id BLOB NOT NULL,
+  repo TEXT NOT NULL,
   heeds_until INTEGER NOT NULL, -- a pass in a later run changes nothing
   trail BLOB -- its executions in brief; NULL once its signal is settled
 );
-CREATE INDEX trails_heeding ON trails (heeds_until, test_key);
 
 -- The job runs in which many tests failed together.
 CREATE TABLE bursts (

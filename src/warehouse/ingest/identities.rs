@@ -19,8 +19,8 @@ use crate::warehouse::Tx;
 use crate::warehouse::db::Value;
 use crate::warehouse::mirror::tests;
 
-/// Finding one test by its id costs about as much as reading this many from the rosters.
-const MEMBERS_PER_PROBE: usize = 48;
+/// Finding one test by its id, and reading its block, costs about as much as reading this many from the rosters.
+const MEMBERS_PER_PROBE: usize = 96;
 const BATCH: usize = 2000;
 
 /// A test's place in [`Identities`].

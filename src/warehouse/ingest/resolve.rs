@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::identities::{Identities, Slot};
 use super::moves::{self, Move};
-use super::roster::Spelling;
+use super::roster::{self, Spelling};
 use super::runs::{self, RunRow};
 use crate::domain::collision::disambiguator;
 use crate::domain::identity::{Test, TestKey, identity_hash, normalize, suite_path};
@@ -19,7 +19,7 @@ use crate::values;
 use crate::warehouse::{Tx, attempts};
 
 /// A job's tests were mostly stored side by side, so the neighbours of one in so many are nearly all the rest.
-const SAMPLED: usize = 32;
+const SAMPLED: usize = roster::BLOCK as usize;
 
 /// What resolving a run found, besides each execution's test.
 #[derive(Default)]
@@ -65,7 +65,8 @@ struct Commit {
 
 impl Resolver<'_> {
     pub fn resolve(mut self, executions: &[Execution]) -> Result<(Vec<Slot>, Findings)> {
-        let sample = executions.iter().step_by(SAMPLED).map(|execution| self.own_id(execution)).collect_vec();
+        let sample = executions.iter().step_by(SAMPLED).chain(executions.last());
+        let sample = sample.map(|execution| self.own_id(execution)).collect_vec();
         self.identities.load_neighbours(self.tx, &sample)?;
         let ids = self.ids(executions);
         self.identities.load(self.tx, &ids)?;

@@ -1,6 +1,5 @@
 //! What decisions, or a new classifier, put on a docket: the stored signals note what they have taken into account.
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Docket, trail, with_open_records};
@@ -66,13 +65,14 @@ impl Docket {
     }
 
     fn add_new_rules(&mut self, tx: &Tx, before: &JudgedBy, now: &JudgedBy) -> Result<()> {
-        let with_signals = || trail::heeding(&**tx, Time(i64::MIN)).map(HashMap::into_keys);
         let is_new_classifier = before.classifier_version != now.classifier_version;
         if is_new_classifier || before.rules != now.rules {
-            self.keys.extend(with_signals()?);
+            self.keys.extend(trail::owners(&**tx)?.into_iter().map(|(_, key, _)| key));
             self.ids.extend(with_open_records(tx)?);
         } else if before.thresholds != now.thresholds {
-            self.restated.extend(with_signals()?);
+            for (repo, key, id) in trail::owners(&**tx)? {
+                self.repos.entry(repo).or_default().restated.insert(key, id);
+            }
         }
         if is_new_classifier {
             tx.execute("DELETE FROM trails", &[])?;
@@ -92,7 +92,9 @@ impl Docket {
         };
         let failed = "SELECT DISTINCT test_key FROM runs r CROSS JOIN failures f \
                       WHERE r.started_at >= ?1 AND r.started_at < ?2 AND f.run_key = r.run_key";
-        self.restated.extend(tx.all(failed, &between(Signals::window), |row| row.get::<TestKey>(0))?);
+        let failed = tx.all(failed, &between(Signals::window), |row| row.get::<TestKey>(0))?;
+        self.keys
+            .extend(failed.into_iter().filter(|key| !self.repos.values().any(|own| own.restated.contains_key(key))));
         let with_failures = "SELECT repo, job_run_id, started_at FROM runs r WHERE started_at >= ?1 AND started_at < ?2 \
                              AND EXISTS (SELECT 1 FROM failures f WHERE f.run_key = r.run_key)";
         tx.each(with_failures, &between(look_back), &mut |row| {

@@ -4,9 +4,11 @@ use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::companions::Companions;
+use super::messages::Messages;
 use super::past::{Lineage, Past, TESTS_AT_ONCE, Wanted};
 use super::trail;
 use crate::clock::new_decision_id;
+use crate::domain::Result;
 use crate::domain::actor::Actor;
 use crate::domain::classify::burst::OUTAGE_GAP;
 use crate::domain::classify::{self, Classifier, Outages};
@@ -15,23 +17,21 @@ use crate::domain::desk::Desk;
 use crate::domain::entity::{Entity, Row};
 use crate::domain::event::EventKind;
 use crate::domain::history::Observation;
-use crate::domain::identity::Test;
+use crate::domain::identity::{Test, TestKey};
 use crate::domain::ids::TestId;
 use crate::domain::policy::StoredPolicy;
-use crate::domain::signal::{FailureGroup, Signal, Verdict};
-use crate::domain::{Result, text};
-use crate::values;
+use crate::domain::signal::{Signal, Verdict};
 use crate::warehouse::Tx;
 use crate::warehouse::mirror;
 
-const MESSAGE_CHARACTERS: usize = 400;
-
-pub struct Finding {
+pub struct Finding<'a> {
     pub test: TestId,
+    pub key: TestKey,
     pub signal: Option<Signal>,
     /// With its outages marked.
     pub history: Vec<Observation>,
     lineage: Lineage,
+    messages: &'a mut Messages,
 }
 
 /// The survivors that some tests lead to, in batches of neighbours. Those that were merged are loaded into the desk.
@@ -63,7 +63,6 @@ pub fn each(
     classify_each(past, &policy, &wanted, |past, finding| visit(past, desk, finding))
 }
 
-/// In the order given.
 pub fn classify_each(
     past: &mut Past,
     policy: &StoredPolicy,
@@ -73,19 +72,20 @@ pub fn classify_each(
     past.load_outages(batch.iter().map(|(.., since)| *since).min().unwrap_or(past.now) - OUTAGE_GAP)?;
     let (outages, lineages) = (Outages::new(&past.bursts, &past.incidents), past.lineages(batch)?);
     let classifier = Classifier { policy, outages: &outages, old_commits: &past.old_commits, now: past.now };
-    batch.iter().zip(lineages).try_for_each(|(&(test, ..), lineage)| {
+    let messages = &mut Messages::of_news(past, &lineages)?;
+    batch.iter().zip(lineages).try_for_each(|(&(test, key, _), lineage)| {
         let mut history = past.history(&lineage);
         outages.mark(&mut history);
-        visit(past, Finding { test, signal: classifier.classify(test, &history), history, lineage })
+        visit(past, Finding { test, key, signal: classifier.classify(test, &history), history, lineage, messages })
     })
 }
 
-impl Finding {
+impl Finding<'_> {
     /// Adds to its signal what the classifier leaves out: the messages, and the tests that it fails with.
     pub fn explain(&mut self, past: &Past, companions: &mut Companions, before: Option<&Signal>) -> Result<()> {
         let Some(signal) = &mut self.signal else { return Ok(()) };
         let window = classify::since(&self.history, signal.window_start);
-        add_messages(past, &self.lineage, window, signal, before)?;
+        self.messages.add(past.db, &self.lineage, window, signal, before)?;
         if matches!(signal.verdict, Verdict::Flaky | Verdict::Watch) {
             companions.explain(past, &self.lineage, window, signal)?;
         }
@@ -103,11 +103,11 @@ impl Finding {
     }
 
     fn keep_trails(&self, desk: &Desk, writes: &mut trail::Writes) -> Result<()> {
-        for (_, key, trail) in &self.lineage.trails {
+        for (id, key, trail) in &self.lineage.trails {
             match (desk.signals.get(self.test), desk.open_record(self.test)) {
                 (None, None) => writes.forget(*key),
-                (Some(signal), None) if signal.is_settled() => writes.settle(*key, signal.window_end),
-                _ => writes.follow(*key, trail)?,
+                (Some(signal), None) if signal.is_settled() => writes.settle(*key, *id, signal.window_end),
+                _ => writes.follow(*key, *id, trail)?,
             }
         }
         Ok(())
@@ -123,7 +123,7 @@ pub fn and_store(tx: &Tx, desk: &mut Desk, past: &mut Past, tests: Vec<Test>, ke
 
     let (system, id, mut companions, mut opened) = (Actor::system(), new_decision_id(), Companions::default(), 0);
     for batch in batches {
-        let (mut changed, mut outcome, mut trails) = (Vec::new(), Outcome::default(), trail::Writes::default());
+        let (mut changed, mut outcome, mut trails) = (Vec::new(), Outcome::default(), trail::Writes::new(past.repo));
         let passing = batch.iter().map(|test| test.id).filter(|id| !kept.contains(id)).collect_vec();
         each(past, desk, batch, |past, desk, mut finding| {
             let before = desk.signals.get(finding.test);
@@ -158,40 +158,4 @@ pub fn is_news(signal: &Signal, before: Option<&Signal>) -> bool {
         signal.pass_count != before.pass_count
             || Signal { window_start, window_end, policy_version, ..signal.clone() } != *before
     })
-}
-
-fn add_messages(
-    past: &Past,
-    lineage: &Lineage,
-    window: &[Observation],
-    signal: &mut Signal,
-    before: Option<&Signal>,
-) -> Result<()> {
-    for group in signal.failures.iter_mut().filter(|group| !group.signature.is_blank()) {
-        let is_same = |old: &&FailureGroup| {
-            (old.last_at, &old.signature, &old.commit) == (group.last_at, &group.signature, &group.commit)
-        };
-        group.message = match before.and_then(|before| before.failures.iter().find(is_same)) {
-            Some(old) => old.message.clone(),
-            None => latest_message(past, lineage, window, group)?,
-        };
-    }
-    Ok(())
-}
-
-fn latest_message(past: &Past, lineage: &Lineage, window: &[Observation], group: &FailureGroup) -> Result<String> {
-    let has_it = |seen: &&Observation| {
-        seen.failures.iter().flat_map(|failure| &failure.signatures).any(|own| **own == group.signature)
-    };
-    let Some(latest) = window.iter().rfind(has_it) else { return Ok(String::new()) };
-    let sql = "SELECT e.message FROM failures f CROSS JOIN errors e CROSS JOIN signatures s \
-               WHERE f.test_key = ?1 AND f.run_key = ?2 AND e.error_key = f.error_key \
-               AND s.signature_key = f.signature_key AND s.signature = ?3 \
-               ORDER BY f.execution DESC, f.attempt DESC, f.error_index LIMIT 1";
-    for (_, key, _) in &lineage.trails {
-        if let Some(message) = past.db.scalar::<String>(sql, &values![*key, latest.run.key, &group.signature.0])? {
-            return Ok(text::shorten(&message, MESSAGE_CHARACTERS).into_owned());
-        }
-    }
-    Ok(String::new())
 }

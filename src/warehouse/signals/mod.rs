@@ -6,6 +6,7 @@ mod companions;
 mod decided;
 mod failures;
 mod judge;
+mod messages;
 mod past;
 mod preview;
 mod restate;
@@ -13,13 +14,14 @@ mod trail;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use itertools::Itertools;
 pub use preview::{Preview, PreviewIncident, Shift};
 
 use self::decided::REINTERPRETING;
 use self::past::Past;
 use super::Tx;
-use super::ingest::{StoredExecution, StoredRun};
+use super::ingest::StoredRun;
 use super::mirror::{self, entities, tests};
 use crate::domain::desk::Desk;
 use crate::domain::event::{Event, EventKind};
@@ -37,31 +39,8 @@ pub struct Docket {
     /// Tests are found quicker by key, where that is known.
     keys: BTreeSet<TestKey>,
     ids: BTreeSet<TestId>,
-    /// Tests that only new thresholds reach.
-    restated: BTreeSet<TestKey>,
-    followed: Option<Followed>,
-}
-
-/// The tests whose passes matter.
-struct Followed {
-    /// It knows nothing of runs that started earlier.
-    since: Time,
-    heeding: HashMap<TestKey, Time>,
-    recorded: HashSet<TestId>,
-}
-
-impl Followed {
-    fn load(tx: &Tx, since: Time) -> Result<Self> {
-        Ok(Self {
-            since,
-            heeding: trail::heeding(&**tx, since)?,
-            recorded: with_open_records(tx)?.into_iter().collect(),
-        })
-    }
-
-    fn heeds(&self, execution: &StoredExecution, at: Time) -> bool {
-        self.heeding.get(&execution.key).is_some_and(|until| at <= *until) || self.recorded.contains(&execution.test_id)
-    }
+    /// The tests with an open record, whose passes always matter.
+    recorded: Option<HashSet<TestId>>,
 }
 
 /// What has changed in one repository.
@@ -78,7 +57,8 @@ struct Changes {
     /// Declared, lifted or put back.
     incidents: Vec<Incident>,
     tests: Vec<Test>,
-    restated: Vec<Test>,
+    /// Tests that new thresholds reach.
+    restated: BTreeMap<TestKey, TestId>,
 }
 
 impl Changes {
@@ -90,13 +70,13 @@ impl Changes {
 impl Docket {
     pub fn stored(&mut self, tx: &Tx, desk: &Desk, run: &StoredRun) -> Result<()> {
         let at = run.facts.at;
-        let followed = match self.followed.take() {
-            Some(followed) if followed.since <= at => followed,
-            // Runs are coming out of order, so more may be earlier still.
-            Some(_) => Followed::load(tx, Time(i64::MIN))?,
-            None => Followed::load(tx, at)?,
+        let (first, last) =
+            run.executions.iter().map(|execution| execution.key).minmax().into_option().unwrap_or_default();
+        let heeding = trail::heeding(&**tx, first, last, at)?;
+        let recorded = match &mut self.recorded {
+            Some(recorded) => recorded,
+            none => none.insert(with_open_records(tx)?.into_iter().collect()),
         };
-        let followed = self.followed.insert(followed);
         let changes = self.repos.entry(run.job.repo.clone()).or_default();
         changes.runs.insert(run.facts.key);
         changes.job_runs.insert(run.facts.job_run_id.clone());
@@ -105,7 +85,7 @@ impl Docket {
         for execution in &run.executions {
             let failed = execution.has_failure();
             changes.failed.extend(failed.then_some(execution.test_id));
-            if (failed && is_in_window) || followed.heeds(execution, at) {
+            if (failed && is_in_window) || heeding.contains(&execution.key) || recorded.contains(&execution.test_id) {
                 self.keys.insert(execution.key);
             }
         }
@@ -126,15 +106,12 @@ impl Docket {
         for test in found.into_iter().chain(tests::by_ids(db, self.ids)?) {
             self.repos.entry(test.repo.clone()).or_default().tests.push(test);
         }
-        for test in tests::by_keys(db, self.restated.difference(&self.keys).copied())? {
-            self.repos.entry(test.repo.clone()).or_default().restated.push(test);
-        }
         for (repo, mut changes) in self.repos {
             let mut past = Past::new(db, desk.policy(), &repo, tx.now, std::mem::take(&mut changes.runs));
             let reached = bursts::review(tx, &mut past, &changes)?;
-            changes.tests.extend(tests::by_keys(db, reached.difference(&self.keys).copied())?);
-            changes.restated.retain(|test| !reached.contains(&test.key));
-            changes.tests.extend(restate::signals(tx, desk, &mut past, changes.restated)?);
+            changes.restated.retain(|key, _| !self.keys.contains(key) && !reached.contains(key));
+            let left = restate::signals(tx, desk, &mut past, &changes.restated)?;
+            changes.tests.extend(tests::by_keys(db, reached.difference(&self.keys).copied().chain(left))?);
             opened += judge::and_store(tx, desk, &mut past, changes.tests, &changes.failed)?;
         }
         Ok(opened)

@@ -76,6 +76,10 @@ impl<'a> Past<'a> {
         self.now - look_back(&self.policy.signals)
     }
 
+    pub fn has_changed(&self, run: i64) -> bool {
+        self.changed.contains(&run)
+    }
+
     /// Makes `bursts` and `incidents` hold all from a time on.
     pub fn load_outages(&mut self, since: Time) -> Result<()> {
         if since < self.outages_since {

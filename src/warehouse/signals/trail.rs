@@ -3,12 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::domain::identity::TestKey;
+use crate::domain::ids::TestId;
 use crate::domain::report::Status;
 use crate::domain::{Result, Time};
 use crate::values;
@@ -23,6 +24,14 @@ pub struct Trail {
     /// The table has all of this already.
     #[serde(skip)]
     pub is_stored: bool,
+}
+
+impl Trail {
+    /// By when its entries were added, which need not be when they ran.
+    pub fn last_failed_run(&self) -> Option<i64> {
+        let failed = |entry: &&Entry| entry.detail.as_ref().is_some_and(|detail| !detail.failures.is_empty());
+        self.entries.iter().rfind(failed).map(|entry| entry.run)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,10 +58,16 @@ pub struct Failed {
     pub signatures: SmallVec<[i64; 1]>,
 }
 
-/// The identities for which a run that started at this time or later may matter even if they passed, and until when.
-pub fn heeding(db: &Db, at: Time) -> Result<HashMap<TestKey, Time>> {
-    let sql = "SELECT test_key, heeds_until FROM trails WHERE heeds_until >= ?1";
-    Ok(db.all(sql, &values![at], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
+/// The identities in a range for which a run that started at this time may matter even if they passed.
+pub fn heeding(db: &Db, first: TestKey, last: TestKey, at: Time) -> Result<HashSet<TestKey>> {
+    let sql = "SELECT test_key FROM trails WHERE test_key BETWEEN ?1 AND ?2 AND heeds_until >= ?3";
+    Ok(db.all(sql, &values![first, last, at], |row| row.get(0))?.into_iter().collect())
+}
+
+/// Every identity that has one, in order of key, with its repository.
+pub fn owners(db: &Db) -> Result<Vec<(String, TestKey, TestId)>> {
+    let sql = "SELECT repo, test_key, test_id FROM trails ORDER BY test_key";
+    db.all(sql, &[], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
 }
 
 pub fn load(db: &Db, keys: &[TestKey]) -> Result<HashMap<TestKey, Trail>> {
@@ -66,23 +81,27 @@ pub fn load(db: &Db, keys: &[TestKey]) -> Result<HashMap<TestKey, Trail>> {
     Ok(trails)
 }
 
-/// Rows on their way to the table.
-#[derive(Default)]
-pub struct Writes {
-    kept: Vec<Value<'static>>,
+/// One repository's rows on their way to the table.
+pub struct Writes<'a> {
+    repo: &'a str,
+    kept: Vec<Value<'a>>,
     dropped: Vec<TestKey>,
 }
 
-impl Writes {
-    pub fn follow(&mut self, key: TestKey, trail: &Trail) -> Result<()> {
+impl<'a> Writes<'a> {
+    pub fn new(repo: &'a str) -> Self {
+        Self { repo, kept: Vec::new(), dropped: Vec::new() }
+    }
+
+    pub fn follow(&mut self, key: TestKey, id: TestId, trail: &Trail) -> Result<()> {
         if !trail.is_stored {
-            self.kept.extend(values![key, i64::MAX, postcard::to_stdvec(trail).map_err(damaged)?]);
+            self.kept.extend(values![key, id, self.repo, i64::MAX, postcard::to_stdvec(trail).map_err(damaged)?]);
         }
         Ok(())
     }
 
-    pub fn settle(&mut self, key: TestKey, at: Time) {
-        self.kept.extend(values![key, at, None::<Vec<u8>>]);
+    pub fn settle(&mut self, key: TestKey, id: TestId, at: Time) {
+        self.kept.extend(values![key, id, self.repo, at, None::<Vec<u8>>]);
     }
 
     pub fn forget(&mut self, key: TestKey) {
@@ -90,7 +109,7 @@ impl Writes {
     }
 
     pub fn store(self, db: &Db) -> Result<()> {
-        db.upsert("trails", &["test_key", "heeds_until", "trail"], 1, &self.kept)?;
+        db.upsert("trails", &["test_key", "test_id", "repo", "heeds_until", "trail"], 1, &self.kept)?;
         db.execute_in("DELETE FROM trails WHERE test_key IN (?*)", &[], self.dropped)
     }
 }
