@@ -24,7 +24,7 @@ CREATE TABLE tests (
   title_normalized TEXT NOT NULL,
   identity_hash BLOB, -- these three are NULL in a cache
   family INTEGER, -- the first 8 bytes of the hash without a disambiguator
-  feed_seq INTEGER
+  feed_seq INTEGER -- NULL too until the row is rewritten
 );
 CREATE UNIQUE INDEX tests_by_id ON tests (id);
 CREATE INDEX tests_by_survivor ON tests (merged_into) WHERE merged_into IS NOT NULL;
@@ -44,15 +44,16 @@ CREATE TABLE entities (
   other_test_id BLOB,
   live_until INTEGER,
   due INTEGER,
-  notable INTEGER NOT NULL, -- an open quarantine, a broken test's signal, or a person's assignment
+  notable_until INTEGER, -- a quarantine, a broken test's signal, or a person's assignment
   feed_seq INTEGER NOT NULL,
   document TEXT, -- NULL once deleted, so that caches hear of it
   PRIMARY KEY (kind, entity_key)
 );
-CREATE INDEX entities_by_test ON entities (test_id, kind, live_until) WHERE test_id IS NOT NULL;
+-- SQLite leaves an unchanged entry alone only in an index that has an expression, hence the last columns.
+CREATE INDEX entities_by_test ON entities (test_id, kind, live_until, (live_until * 0)) WHERE test_id IS NOT NULL;
 CREATE INDEX entities_by_other_test ON entities (other_test_id) WHERE other_test_id IS NOT NULL;
-CREATE INDEX entities_live ON entities (kind, live_until, test_id) WHERE live_until IS NOT NULL;
-CREATE INDEX entities_notable ON entities (kind, test_id, notable) WHERE notable = 1;
+CREATE INDEX entities_live ON entities (kind, live_until, test_id, (live_until * 0)) WHERE live_until IS NOT NULL;
+CREATE INDEX entities_notable ON entities (kind, notable_until, test_id, (notable_until * 0)) WHERE notable_until IS NOT NULL;
 
 CREATE TABLE events (
   seq INTEGER PRIMARY KEY,

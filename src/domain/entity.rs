@@ -37,13 +37,13 @@ pub struct Index {
     pub live_until: Option<Time>,
     /// When the sweep must look at it again.
     pub due: Option<Time>,
-    /// One of the few of its kind that are wanted without the rest.
-    pub notable: bool,
+    /// Until when it is one of the few of its kind that are wanted without the rest.
+    pub notable_until: Option<Time>,
 }
 
 impl Index {
     pub fn of(key: impl Into<Uuid>) -> Self {
-        Self { key: key.into(), tests: [None; 2], live_until: Some(Time(i64::MAX)), due: None, notable: false }
+        Self { key: key.into(), tests: [None; 2], live_until: Some(Time(i64::MAX)), due: None, notable_until: None }
     }
 
     pub fn named(parts: &[&str]) -> Self {
@@ -64,7 +64,12 @@ impl Index {
     }
 
     pub fn notable(self, notable: bool) -> Self {
-        Self { notable, ..self }
+        Self { notable_until: notable.then_some(Time(i64::MAX)), ..self }
+    }
+
+    /// Notable for some days after a time, if there is one.
+    pub fn remembered(self, after: Option<Time>, days: i64) -> Self {
+        Self { notable_until: after.map(|after| after + Span::days(days)).or(self.notable_until), ..self }
     }
 
     pub fn due(self, due: Time) -> Self {
@@ -176,7 +181,11 @@ entities! {
         let of_interest = signal.verdict != Verdict::Stable || signal.red.is_some();
         Index::of(signal.test_id).test(signal.test_id).live(of_interest).due(signal.recheck_at).notable(signal.verdict == Verdict::Broken)
     },
-    records: Record = |record| Index::of(record.id).test(record.test_id).live(record.state.is_open()).notable(record.state.is_quarantine()),
+    records: Record = |record| {
+        let index = Index::of(record.id).test(record.test_id).live(record.state.is_open());
+        // So long, a marker left in source can still be traced to the quarantine that ended.
+        index.notable(record.state.is_quarantine()).remembered(record.closed_at.filter(|_| record.was_promoted()), 90)
+    },
     assignments: Assignment = |assignment| {
         let by_hand = assignment.routing_rule_id == MANUAL_RULE && assignment.effective_to.is_none();
         Index::of(assignment.id).test(assignment.test_id).live(false).notable(by_hand)

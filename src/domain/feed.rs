@@ -54,7 +54,7 @@ pub struct StoredEntity {
     pub tests: [Option<TestId>; 2],
     pub live_until: Option<i64>,
     pub due: Option<i64>,
-    pub notable: bool,
+    pub notable_until: Option<i64>,
     /// JSON; none once it is deleted.
     pub document: Option<String>,
 }

@@ -4,16 +4,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::db::Db;
-use super::mirror::{entities, events, sightings, tests};
-use super::{Call, Warehouse};
+use super::mirror::{entities, events, sightings};
+use super::{Call, Warehouse, test_feed};
 use crate::domain::Result;
 use crate::domain::actor::{Actor, Permission};
 use crate::domain::event::Head;
 use crate::domain::feed::{Cursor, Page};
 use crate::values;
 
-/// Rows of each table in a page, at most: a few megabytes in all.
-const PAGE_ROWS: [(&str, i64); 4] = [("tests", 10_000), ("sightings", 10_000), ("entities", 2_000), ("events", 5_000)];
+/// A page ends with the batch that brings it to this many new tests.
+const PAGE_TESTS: i64 = 10_000;
+/// Numbered rows of each table in a page, at most: a few megabytes in all.
+const PAGE_ROWS: [(&str, i64); 4] =
+    [("tests", PAGE_TESTS), ("sightings", 10_000), ("entities", 2_000), ("events", 5_000)];
 
 /// The next page of the change feed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -40,7 +43,7 @@ impl Call for Changes {
             Ok(Page {
                 restarted,
                 head_lost: !events::has(db, &self.head)?,
-                tests: tests::select(db, range, &values![after, until])?,
+                tests: test_feed::changed(db, after, until)?,
                 sightings: sightings::changed(db, after, until)?,
                 entities: entities::changed(db, after, until)?,
                 events: events::select(db, range, &values![after, until])?,
@@ -63,6 +66,7 @@ fn mark_at(db: &Db, seq: i64) -> Result<Option<i64>> {
 }
 
 fn page_end(db: &Db, after: i64, last: i64) -> Result<i64> {
+    let last = test_feed::end_of(db, PAGE_TESTS, after, last)?.unwrap_or(last);
     PAGE_ROWS.iter().try_fold(last, |until, (table, rows)| {
         if until - after <= *rows {
             return Ok(until);

@@ -21,6 +21,7 @@ pub mod signals;
 pub mod snapshot;
 pub mod status;
 pub mod sweep;
+mod test_feed;
 mod tickets;
 pub mod tokens;
 pub mod totals;

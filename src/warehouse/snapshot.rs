@@ -21,11 +21,8 @@ use crate::domain::report::JobRun;
 use crate::domain::signal::Signal;
 use crate::domain::snapshot::{Entry, Name, Snapshot};
 use crate::domain::waiver::Waiver;
-use crate::domain::{Result, Span, Time};
+use crate::domain::{Result, Time};
 use crate::values;
-
-/// So long, a marker left in source can still be traced to the quarantine that ended.
-const CLOSED_KEPT: Span = Span::days(90);
 
 /// A repository's whole snapshot: every quarantine, waiver and budget that someone set.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -44,19 +41,19 @@ impl Call for TakeSnapshot {
             let (mut desk, standing) = (mirror::settings(db)?, budgets::standing(db, &self.repo, &[], now)?);
             let mut ids: Vec<TestId> = standing.budgets.iter().filter_map(Budget::test).collect();
             ids.extend(entities::load_live(db, &mut desk, &[Waiver::KIND], now)?);
-            let mut matters = HashSet::default();
-            for record in entities::all::<Record>(db)? {
-                if record.was_promoted() && record.closed_at.is_none_or(|closed| now - closed < CLOSED_KEPT) {
-                    matters.insert(record.test_id);
-                }
+            for record in entities::notable::<Record>(db, now)? {
+                ids.push(record.test_id);
                 desk.put(record);
             }
-            let mut found = tests::by_ids(db, ids.into_iter().chain(matters).unique())?;
+            let mut found = tests::by_ids(db, ids.into_iter().sorted_unstable().dedup())?;
             found.retain(|test| test.repo == self.repo);
             found.extend(tests::merged_into(db, found.iter().map(|test| test.id))?);
             let have: HashSet<_> = found.iter().map(|test| test.id).collect();
             let names = found.iter().map(Name::of_test).unique().collect_vec();
             found.extend(named(db, &self.repo, &names, &have)?);
+            let others =
+                found.iter().map(|test| test.id).filter(|test| desk.open_record(*test).is_none()).collect_vec();
+            entities::load_of_tests(db, &mut desk, &others, None)?;
             desk.tests.extend(found.into_iter().map(|test| (test.id, test)));
             Ok(Snapshot::new(&desk, &self.repo, entries(&desk, &broken(db)?, now), standing, now))
         })

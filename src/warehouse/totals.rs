@@ -9,7 +9,6 @@ use super::Tx;
 use super::db::Db;
 use super::ingest::{StoredAttempt, StoredExecution, StoredRun};
 use super::mirror::entities;
-use crate::domain::Result;
 use crate::domain::desk::Desk;
 use crate::domain::health::{Areas, Counts, DayTotals};
 use crate::domain::identity::TestKey;
@@ -17,6 +16,7 @@ use crate::domain::owner::Assignment;
 use crate::domain::policy::Policy;
 use crate::domain::report::{Origin, same};
 use crate::domain::signature::Signature;
+use crate::domain::{Result, Time};
 use crate::values;
 
 /// What one ingest or retraction changes, by repository and day.
@@ -70,7 +70,7 @@ impl Tally {
 
 /// With the owners that people have assigned by hand.
 pub fn areas(db: &Db) -> Result<Areas> {
-    entities::notable::<Assignment>(db).map(Areas::new)
+    entities::notable::<Assignment>(db, Time(0)).map(Areas::new)
 }
 
 impl Totals {

@@ -56,7 +56,9 @@ impl<'a> Tx<'a> {
 
     /// No test may repeat.
     pub fn put_tests(&self, tests: &[Test]) -> Result<()> {
-        mirror::tests::put(self.db, tests, Some(self.take_numbers(tests.len())))?;
+        if let Some(last) = mirror::tests::put(self.db, tests, Some(self.take_numbers(tests.len())))? {
+            super::test_feed::note_created(self.db, self.seq.get(), last)?;
+        }
         super::ingest::roster::put(self.db, tests)
     }
 
@@ -77,7 +79,7 @@ impl<'a> Tx<'a> {
             tests: [None; 2],
             live_until: None,
             due: None,
-            notable: false,
+            notable_until: None,
             document: None,
         };
         self.put_stored(&keys.into_iter().map(Into::into).unique().map(gone).collect::<Vec<_>>())

@@ -11,7 +11,7 @@ use crate::values;
 use crate::warehouse::db::{Db, Row, damaged};
 
 const COLUMNS: [&str; 9] =
-    ["kind", "entity_key", "test_id", "other_test_id", "live_until", "due", "document", "notable", "feed_seq"];
+    ["kind", "entity_key", "test_id", "other_test_id", "live_until", "due", "document", "notable_until", "feed_seq"];
 
 pub fn stored(row: &AnyEntity) -> Result<StoredEntity> {
     let index = row.index();
@@ -21,7 +21,7 @@ pub fn stored(row: &AnyEntity) -> Result<StoredEntity> {
         tests: index.tests,
         live_until: index.live_until.map(|time| time.0),
         due: index.due.map(|time| time.0),
-        notable: index.notable,
+        notable_until: index.notable_until.map(|time| time.0),
         document: Some(row.to_json().map_err(damaged)?),
     })
 }
@@ -37,7 +37,7 @@ pub fn put(db: &Db, rows: &[StoredEntity], first_seq: i64) -> Result<()> {
             row.live_until,
             row.due,
             row.document.as_ref(),
-            row.notable,
+            row.notable_until,
             seq
         ]
     });
@@ -56,7 +56,7 @@ pub fn changed(db: &Db, after: i64, until: i64) -> Result<Vec<StoredEntity>> {
             live_until: row.get(4)?,
             due: row.get(5)?,
             document: row.get(6)?,
-            notable: row.get(7)?,
+            notable_until: row.get(7)?,
         })
     })
 }
@@ -91,14 +91,14 @@ pub fn live<T: Entity>(db: &Db, now: Time) -> Result<Vec<T>> {
     select(db, "live_until > ?2", now.into())
 }
 
-pub fn notable<T: Entity>(db: &Db) -> Result<Vec<T>> {
-    let sql = "SELECT document FROM entities WHERE kind = ?1 AND notable = 1";
-    db.all(sql, &values![T::KIND], document)
+pub fn notable<T: Entity>(db: &Db, now: Time) -> Result<Vec<T>> {
+    select(db, "notable_until > ?2", now.into())
 }
 
-/// The tests that have a notable row of a kind. No document is read.
+/// The tests that have a row of a kind that is notable with no end in sight. No document is read.
 pub fn notable_tests<T: Entity>(db: &Db) -> Result<Vec<TestId>> {
-    db.all("SELECT test_id FROM entities WHERE kind = ?1 AND notable = 1", &values![T::KIND], |row| row.get(0))
+    let sql = "SELECT test_id FROM entities WHERE kind = ?1 AND notable_until = ?2";
+    db.all(sql, &values![T::KIND, i64::MAX], |row| row.get(0))
 }
 
 /// The tests that have a live row of a kind. No document is read.

@@ -31,18 +31,21 @@ pub const WITH_SUITES: &str = "tests CROSS JOIN suites WHERE suites.suite_key = 
 pub const SIGHTED_AT: &str =
     "(SELECT at FROM sightings WHERE first_test_key <= test_key ORDER BY first_test_key DESC LIMIT 1)";
 
-/// A warehouse numbers the tests for the feed from `first_seq` on; a cache gives none. No test may repeat.
-pub fn put(db: &Db, tests: &[Test], first_seq: Option<i64>) -> Result<()> {
+/// A warehouse numbers known tests for the feed from `first_seq` on; a cache gives none. No test may repeat. Returns the
+/// last key of the new ones.
+pub fn put(db: &Db, tests: &[Test], first_seq: Option<i64>) -> Result<Option<TestKey>> {
     if tests.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
     let (last_known, mut seqs) = (last_key(db)?, first_seq.into_iter().flat_map(|first| first..));
     for batch in tests.chunks(TESTS_AT_ONCE) {
-        let (mut suites, mut known, mut new) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut suites, mut known, mut new) =
+            (Vec::new(), Vec::new(), Vec::with_capacity(batch.len() * TEST_COLUMNS.len()));
         for neighbours in batch.chunk_by(share_a_suite) {
             let suite = Suite::of(&neighbours[0]);
             for test in neighbours {
-                if test.key > last_known { &mut new } else { &mut known }.extend(row_of(test, &suite, seqs.next()));
+                let (rows, seq) = if test.key > last_known { (&mut new, None) } else { (&mut known, seqs.next()) };
+                rows.extend(row_of(test, &suite, first_seq.is_some(), seq));
             }
             suites.extend(suite.into_row(&neighbours[0]));
         }
@@ -50,7 +53,7 @@ pub fn put(db: &Db, tests: &[Test], first_seq: Option<i64>) -> Result<()> {
         db.upsert("tests", &TEST_COLUMNS, 1, &known)?;
         db.append("tests", &TEST_COLUMNS, &new)?;
     }
-    Ok(())
+    Ok(tests.iter().map(|test| test.key).max().filter(|last| *last > last_known))
 }
 
 pub fn last_key(db: &Db) -> Result<TestKey> {
@@ -83,9 +86,9 @@ impl Suite {
     }
 }
 
-fn row_of<'a>(test: &'a Test, suite: &Suite, seq: Option<i64>) -> [Value<'a>; TEST_COLUMNS.len()] {
+fn row_of<'a>(test: &'a Test, suite: &Suite, is_hashed: bool, seq: Option<i64>) -> [Value<'a>; TEST_COLUMNS.len()] {
     let title = test.title_normalized();
-    let hash = seq.map(|_| identity_hash(&suite.path, &title, &test.repo, test.disambiguator.as_deref()));
+    let hash = is_hashed.then(|| identity_hash(&suite.path, &title, &test.repo, test.disambiguator.as_deref()));
     let family = hash.map(|hash| match test.disambiguator {
         Some(_) => family(&suite.path, &title, &test.repo),
         None => family_of(&hash),
@@ -112,10 +115,10 @@ pub fn suite_titles(spelled: Option<&str>, path: &str) -> Vec<String> {
     spelled.map_or_else(|| vec![path.into()], |suite| suite.split_terminator(SUITE_END).map(String::from).collect())
 }
 
-fn query(condition: &str) -> String {
+fn query(sighted_at: &str, condition: &str) -> String {
     format!(
         "SELECT test_key, id, repo, suite, suite_path, coalesce(title, title_normalized), disambiguator, file_path, \
-         source_line, runner, first_seen_at, last_seen_at, {SIGHTED_AT}, merged_into FROM {WITH_SUITES} AND {condition}"
+         source_line, runner, first_seen_at, last_seen_at, {sighted_at}, merged_into FROM {WITH_SUITES} AND {condition}"
     )
 }
 
@@ -138,13 +141,20 @@ fn read(row: &dyn Row) -> Result<Test> {
 
 /// The tests that meet an SQL condition, which may end in `ORDER BY` or `LIMIT`.
 pub fn select(db: &Db, condition: &str, values: &[Value]) -> Result<Vec<Test>> {
-    db.all(&query(condition), values, read)
+    db.all(&query(SIGHTED_AT, condition), values, read)
+}
+
+/// As [`select`], but last seen when each row was written.
+pub fn as_written(db: &Db, condition: &str, values: &[Value]) -> Result<Vec<Test>> {
+    db.all(&query("last_seen_at", condition), values, read)
 }
 
 /// The tests whose `column` holds one of the values, in no order.
 pub fn by<'v>(db: &Db, column: &str, list: impl IntoIterator<Item = impl Into<Value<'v>>>) -> Result<Vec<Test>> {
     let mut tests = Vec::new();
-    db.each_in(&query(&format!("{column} IN (?*)")), &[], list, &mut |row| read(row).map(|test| tests.push(test)))?;
+    db.each_in(&query(SIGHTED_AT, &format!("{column} IN (?*)")), &[], list, &mut |row| {
+        read(row).map(|test| tests.push(test))
+    })?;
     Ok(tests)
 }
 
