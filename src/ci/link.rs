@@ -2,44 +2,37 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use uuid::Uuid;
 
-use super::spool::{self, Spool, write_whole};
+use super::last_seen::LastSeen;
+use super::pending::Pending;
+use super::spool::{self, Spool};
 use crate::client::Client;
 use crate::clock::{self, new_decision_id};
 use crate::domain::budget::{Grant, Purse, Retry, Wanted};
 use crate::domain::gate::Case;
-use crate::domain::ids::{BudgetId, digest};
+use crate::domain::ids::BudgetId;
 use crate::domain::report::{JobRun, Run};
 use crate::domain::snapshot::Snapshot;
-use crate::domain::{Error, Result, Span};
+use crate::domain::{Error, Result};
 use crate::home::{Home, read_text};
 use crate::warehouse::budgets::Reserve;
 use crate::warehouse::snapshot::{BriefGate, TakeSnapshot};
-
-const PATIENCE: Duration = Duration::from_secs(4);
-/// A large job gets this much longer for each test.
-const PATIENCE_PER_TEST: Duration = Duration::from_micros(200);
-/// Spend and twins change with no decision, so the kept snapshot is renewed this often anyway.
-const RENEW_AFTER: Span = Span::minutes(10);
 
 pub struct Link {
     client: Arc<Client>,
     repo: String,
     spool: Spool,
-    last_seen: PathBuf,
+    last_seen: LastSeen,
     /// The snapshot that the user named.
     named: Option<PathBuf>,
     /// No warehouse is configured, so the named snapshot rules.
     stands_alone: bool,
     /// What is judged by, once the warehouse is out of the question.
     fallback: Option<Snapshot>,
-    /// The warehouse's latest edition, if the kept snapshot is behind it.
-    newer_edition: Option<String>,
     takes_writes: bool,
     /// By job run, the budgets that denied a retry when the warehouse could not be told.
     denied: BTreeSet<(Uuid, BudgetId)>,
@@ -49,20 +42,18 @@ pub struct Link {
 
 impl Link {
     pub fn new(client: Arc<Client>, home: &Home, repo: &str, named: Option<&Path>, is_configured: bool) -> Self {
-        let name = format!("snapshot-{}.json", hex::encode(&digest(&[repo.as_bytes()])[..8]));
         let stands_alone = named.is_some() && !is_configured;
         if !stands_alone {
             client.open_ahead();
         }
         Self {
             spool: Spool::of(home, &client),
-            last_seen: home.data_of(&client.location().fingerprint()).join(name),
+            last_seen: LastSeen::new(home, client.clone(), repo),
             client,
             repo: repo.into(),
             named: named.map(PathBuf::from),
             stands_alone,
             fallback: None,
-            newer_edition: None,
             takes_writes: true,
             denied: BTreeSet::new(),
             notes: Vec::new(),
@@ -142,18 +133,9 @@ impl Link {
         false
     }
 
-    /// Keeps a whole snapshot for the day that the warehouse is down. Failing to changes no verdict.
+    /// Sees that this machine has a whole snapshot, for the day that the warehouse is down.
     pub fn keep_snapshot(&mut self) {
-        let Some(edition) = self.newer_edition.take() else { return };
-        let (call, file) = (TakeSnapshot { repo: self.repo.clone() }, self.last_seen.clone());
-        let kept = self.ask(0, move |client| {
-            write_whole(&file, &client.call(call)?)?;
-            write_whole(&file.with_extension("edition"), &edition)
-        });
-        if kept.is_err() {
-            // What is known to be out of date must not excuse anything later.
-            let _ = std::fs::remove_file(&self.last_seen);
-        }
+        self.last_seen.finish();
     }
 
     /// Sends what earlier jobs on this machine left, as far as patience lasts.
@@ -168,16 +150,13 @@ impl Link {
         let jobs = case.runs.iter().map(|run| run.job.clone()).unique().collect();
         let call = BriefGate { repo: self.repo.clone(), names: case.names(), jobs };
         let briefing = self.ask(call.names.len(), |client| client.call(call))?;
-        let kept_at = self.last_seen.metadata().and_then(|file| file.modified()).map(clock::time_of);
-        let kept = std::fs::read_to_string(self.last_seen.with_extension("edition")).unwrap_or_default();
-        let is_current = kept.contains(&briefing.edition) && kept_at.is_ok_and(|at| clock::now() - at < RENEW_AFTER);
-        self.newer_edition = (!is_current).then_some(briefing.edition);
+        self.last_seen.follow(briefing.edition);
         Ok(briefing.snapshot)
     }
 
     /// `outage` is why the warehouse is not used, if one is configured.
     fn stand_in(&mut self, outage: Option<&Error>) -> Option<Snapshot> {
-        let last_seen = Some(self.last_seen.clone()).filter(|file| outage.is_some() && file.exists());
+        let last_seen = Some(self.last_seen.file.clone()).filter(|file| outage.is_some() && file.exists());
         let files = self.named.iter().map(|file| (file.clone(), format!("the snapshot {}", file.display())));
         let files =
             files.chain(last_seen.map(|file| (file, "the last snapshot that this machine saw".into()))).collect_vec();
@@ -207,21 +186,11 @@ impl Link {
         self.notes.extend(error.map(|error| format!("the warehouse cannot be written to ({error})")));
     }
 
-    /// Work that is given up on goes on until the process ends, which is safe: every call is all or nothing, and once.
     fn ask<T: Send + 'static>(
         &self,
         tests: usize,
         work: impl FnOnce(&Client) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (client, (sender, answer)) = (self.client.clone(), mpsc::channel());
-        let patience = PATIENCE + PATIENCE_PER_TEST * u32::try_from(tests).unwrap_or(u32::MAX);
-        std::thread::spawn(move || sender.send(work(&client)).is_ok());
-        answer.recv_timeout(patience).unwrap_or_else(|_| {
-            Err(Error::unreachable(format!(
-                "{} did not answer within {} s",
-                self.client.location(),
-                patience.as_secs()
-            )))
-        })
+        Pending::start(&self.client, tests, work).wait()
     }
 }

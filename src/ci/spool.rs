@@ -36,7 +36,7 @@ pub(super) fn write_whole(path: &Path, value: &impl serde::Serialize) -> Result<
     let folder = path.parent().unwrap_or(path);
     create_private_folder(folder)?;
     let written = tempfile::NamedTempFile::new_in(folder).and_then(|file| {
-        let mut out = BufWriter::new(file);
+        let mut out = BufWriter::with_capacity(1 << 16, file);
         serde_json::to_writer(&mut out, value)?;
         out.flush()?;
         Ok(out.into_inner()?.persist(path).map(drop)?)

@@ -121,9 +121,8 @@ impl GateFlags {
         let recorded = !self.dry_run && link.record(&runs);
         if let Some(run) = runs.last().filter(|_| recorded) {
             offer_owners(context, root, &run.job);
-            if !verdict.tests.is_empty()
-                && let Some(after) = link.live_snapshot_for(&case)
-            {
+            // Even a green run is asked about again: it may have ended an excuse that this machine's snapshot holds.
+            if let Some(after) = link.live_snapshot_for(&case) {
                 verdict.learn_from(case.judge(&after, now));
             }
         }

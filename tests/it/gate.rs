@@ -3,9 +3,13 @@
 use std::net::TcpListener;
 
 use flakedesk::ci::spool::Spool;
+use flakedesk::clock;
+use flakedesk::domain::Span;
+use flakedesk::domain::actor::Actor;
+use flakedesk::warehouse::snapshot::TakeSnapshot;
 use serde_json::Value;
 
-use crate::machine::{Machine, Output};
+use crate::machine::{Machine, Output, REPO};
 use crate::story::{CART, Case, STEADY, TICKET, new_commit};
 
 impl Machine {
@@ -15,6 +19,16 @@ impl Machine {
         let output = self.job("gate", cases, &[&["--branch", "pr/7"], flags].concat());
         assert_eq!(output.code, code, "{}{}", output.stdout, output.stderr);
         output
+    }
+
+    /// While the warehouse's file cannot be opened.
+    fn in_an_outage(&self, story: impl FnOnce()) {
+        let (file, aside) = (self.path("warehouse.db"), self.path("aside"));
+        std::fs::rename(&file, &aside).unwrap();
+        std::fs::create_dir(&file).unwrap();
+        story();
+        std::fs::remove_dir(&file).unwrap();
+        std::fs::rename(&aside, &file).unwrap();
     }
 
     /// Runs the command that the gate printed for a blocker.
@@ -118,17 +132,9 @@ fn a_broken_test_blocks_until_it_is_a_known_product_bug() {
 fn an_outage_keeps_the_last_verdict_and_loses_no_run() {
     let ana = Machine::on_sqlite();
     let test = ana.quarantined(CART, &[]);
-    let outage = |story: &dyn Fn()| {
-        let (file, aside) = (ana.path("warehouse.db"), ana.path("aside"));
-        std::fs::rename(&file, &aside).unwrap();
-        std::fs::create_dir(&file).unwrap();
-        story();
-        std::fs::remove_dir(&file).unwrap();
-        std::fs::rename(&aside, &file).unwrap();
-    };
     ana.gate(0, &[STEADY], &[]);
     let before = ana.attempts().len();
-    outage(&|| {
+    ana.in_an_outage(|| {
         assert!(ana.gate(0, &[CART.went("f")], &[]).stderr.contains("the last snapshot that this machine saw"));
         let leaky = ana.gate(1, &[Case { error: "Error: password=hunter2", ..STEADY.went("f") }], &[]);
         let file = leaky.stderr.split("spooled as ").nth(1).unwrap().split(';').next().unwrap();
@@ -141,7 +147,51 @@ fn an_outage_keeps_the_last_verdict_and_loses_no_run() {
 
     ana.ok(&["reject", &test, "--reason", "a real bug"]);
     ana.gate(0, &[STEADY], &[]);
-    outage(&|| drop(ana.gate(1, &[CART.went("f")], &[])));
+    ana.in_an_outage(|| drop(ana.gate(1, &[CART.went("f")], &[])));
+}
+
+#[test]
+fn an_excuse_that_a_green_run_ended_is_not_kept_for_an_outage() {
+    for is_renewing in [false, true] {
+        let ana = Machine::on_sqlite();
+        let test = ana.quarantined(CART, &["--tier", "nightly", "--substitute", "an API check"]);
+        (0..9).for_each(|_| ana.ingest(&[CART]));
+        ana.gate(0, &[STEADY], &[]);
+        if is_renewing {
+            ana.ok(&["note", &test, "--note", "nearly there"]);
+        }
+        assert_eq!(ana.record(&test)["state"], "active");
+        ana.job("gate", &[CART], &[]);
+        assert_eq!(ana.record(&test)["state"], "exiting");
+        ana.in_an_outage(|| drop(ana.gate(1, &[CART.went("f")], &[])));
+    }
+}
+
+#[test]
+fn a_snapshot_tells_of_an_ended_quarantine_for_90_days_and_of_no_mere_candidate() {
+    let ana = Machine::default();
+    let [ended, again, suspect] = ["ended", "came back", "is suspect"].map(|title| Case { title, ..CART });
+    ana.quarantined_since(1, "payments", &[CART, ended, again]);
+    ana.candidate(suspect);
+    [ended, again].iter().for_each(|case| drop(ana.ok(&["reject", case.title, "--reason", "a real bug"])));
+    ana.ok(&["propose", again.title, "--reason", "it races after all"]);
+    let after = |days| {
+        let warehouse = ana.warehouse();
+        warehouse.set_clock(Some(clock::now() + Span::days(days)));
+        let entries = warehouse.call(&Actor::system(), TakeSnapshot { repo: REPO.into() }).unwrap().tests;
+        entries.iter().map(|entry| format!("{}: {}", entry.test.title, entry.state().unwrap())).collect::<Vec<_>>()
+    };
+    assert_eq!(after(89), ["keeps items after login: active", "ended: rejected", "came back: candidate"]);
+    assert_eq!(after(91), ["keeps items after login: active"]);
+}
+
+#[test]
+fn a_gate_leaves_its_run_in_the_one_file_that_a_ci_cache_would_keep() {
+    let ana = Machine::on_sqlite();
+    for _ in 0..10 {
+        ana.gate(0, &[CART.went("fp")], &[]);
+        assert!(!ana.path("warehouse.db-wal").exists());
+    }
 }
 
 #[test]
