@@ -118,7 +118,8 @@ fn decide(bench: &Bench) {
         "owners import CODEOWNERS-TURN",
         "policy apply teams-TURN.toml --reason review",
         "policy apply thresholds-TURN.toml --reason review",
-        "policy apply window-TURN.toml --reason review",
+        "policy apply LONGER --reason review",
+        "policy apply SHORTER --reason review",
         "retract JOB_RUN --reason mistake",
         "token create holder-TURN --role viewer",
         "token list",
@@ -161,7 +162,8 @@ fn filled_in(bench: &Bench, word: &str, tests: &[String], turn: usize) -> String
         "INCIDENT" => find(&["incident", "list"], "id", &|incident| incident["host"] == format!("runner-{turn}"), 0),
         "CODEOWNERS-TURN" => write(format!("{}/docs/ @acme/writers-{turn}\n", codeowners())),
         "thresholds-TURN.toml" => write(format!("[signals]\nbroken_commits = {}\n", 2 + turn % 2)),
-        "window-TURN.toml" => write(format!("[signals]\nwindow_days = {}\n", 7 + turn % 2)),
+        "LONGER" => write(format!("[signals]\nwindow_days = {}\n", 8 + turn)),
+        "SHORTER" => write(format!("[signals]\nwindow_days = {}\n", 6 + RUNS - turn)),
         "teams-TURN.toml" => write(format!("[teams.writers-{turn}]\nquota = 5\n")),
         "FROZEN" => {
             Cost::of(bench.command(&["freeze", "start", "--reason", "again"]));

@@ -17,13 +17,19 @@ pub fn run(bench: &Bench) {
     let Size { tests, .. } = bench.size;
     against_peers(bench);
     Cost::median(RUNS, || bench.job(&INGEST, shuffled(tests))).print("ingest of them with their suites shuffled", "");
+    let behind = || {
+        Cost::of(bench.command(&["sync"]));
+        Cost::of(bench.job(&INGEST, 0..tests));
+        bench.command(&["queue", "candidates"])
+    };
+    Cost::median(5, behind).print("queue candidates, which first syncs such an ingest", "");
     from_nothing(bench.size, tests.max(20_000));
 
     let renewing = || {
         Cost::of(bench.command(&["freeze", "start", "--reason", "any decision"]));
         bench.job(&["gate", "report.xml"], 0..2000)
     };
-    Cost::median(5, renewing).print("gate that renews its snapshot, after a decision", "");
+    Cost::median(RUNS, renewing).print("gate that renews its snapshot, after a decision", "");
     Cost::median(RUNS, || bench.job(&["gate", "report.xml"], 0..2000)).print("gate on 2000 tests", "");
     let wrapped = || {
         let mut command = bench.job(&["run", "--report", "fresh.xml", "--retries", "0"], 0..2000);
@@ -76,7 +82,8 @@ fn from_nothing(size: Size, tests: usize) {
         command
     };
     let first = || on_day(&Bench::empty(size, "new"), 3);
-    Cost::median(3, first).print(&format!("ingest of {tests} new tests, in a new warehouse"), "");
+    Cost::median(if tests > 20_000 { 3 } else { RUNS }, first)
+        .print(&format!("ingest of {tests} new tests, in a new warehouse"), "");
     let (young, mut days_ago) = (Bench::empty(size, "new"), (0..=3).rev());
     let mut next = || on_day(&young, days_ago.next().unwrap());
     Cost::of(next());
