@@ -50,7 +50,7 @@ impl Sqlite {
         connection.set_prepared_statement_cache_capacity(128);
         let synchronous = if self.durability == Durability::Full { "FULL" } else { "NORMAL" };
         connection.execute_batch(&format!(
-            "PRAGMA synchronous = {synchronous}; PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 16777216"
+            "PRAGMA synchronous = {synchronous}; PRAGMA cache_size = -5000; PRAGMA journal_size_limit = 16777216"
         ))?;
         // Only an empty file is switched, so that someone else's database is refused untouched.
         if connection.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0 {
