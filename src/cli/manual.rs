@@ -1,5 +1,6 @@
 //! `flakedesk completions` and `flakedesk man`
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use clap::{Args, CommandFactory};

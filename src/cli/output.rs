@@ -1,7 +1,7 @@
 //! Printing. Everything passes through here, so that other people's text cannot reach a terminal raw.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
 
 use itertools::Itertools;
 use serde::{Serialize, Serializer};
@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::domain::{Error, Result, text};
 
 /// Writes to stdout. A reader that has gone, such as `head`, is no error.
-pub fn stream(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub fn stream(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
