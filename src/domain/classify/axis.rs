@@ -105,10 +105,10 @@ impl Companionship {
         Self { failed: runs(Observation::has_own_failure), passed: runs(Observation::is_clean) }
     }
 
-    /// Whether there are runs enough for even a perfect companion to be more than luck.
-    pub fn can_tell(&self) -> bool {
+    /// Whether there are runs enough for even a perfect companion among so many rivals to be more than luck.
+    pub fn can_tell(&self, rivals: usize) -> bool {
         let best = Split { inside: (self.failed.len(), self.failed.len()), outside: (0, self.passed.len()) };
-        self.failed.len() >= Self::FEWEST && best.luck() <= LUCK
+        self.failed.len() >= Self::FEWEST && best.luck() * rivals as f64 <= LUCK
     }
 
     /// How often another test, which failed in these runs, failed with this one; none unless they go together.

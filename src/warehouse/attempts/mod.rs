@@ -184,11 +184,21 @@ pub fn steps(db: &Db, runs: &[Extent], tests: &[TestKey], mut visit: impl FnMut(
         let (run, block) = (row.get(0)?, row.get(1)?);
         let start = tests.partition_point(|test| block_of(*test) < block);
         let wanted = &tests[start..tests.partition_point(|test| block_of(*test) <= block)];
-        if wanted.is_empty() {
-            return Ok(());
-        }
-        for slot in array(row, 2)?.unwrap_or_else(|| wanted.iter().map(|test| test.0 % BLOCK).collect()) {
-            if let Ok(place) = wanted.binary_search(&TestKey(block * BLOCK + slot % BLOCK)) {
+        let Some(&last) = wanted.last() else { return Ok(()) };
+        let Some(slots) = row.get::<Option<&str>>(2)? else {
+            let mut passed = wanted.iter().zip(start..);
+            return passed.try_for_each(|(test, place)| {
+                Step::in_slot(block, test.0 % BLOCK).map(|step| visit(run, place, step))
+            });
+        };
+        // Mostly one test of the hundred is wanted, so the array is read only as far as that.
+        for slot in slots.trim_matches(['[', ']']).split([',']) {
+            let slot: i64 = slot.parse().map_err(damaged)?;
+            let test = TestKey(block * BLOCK + slot % BLOCK);
+            if test > last {
+                break;
+            }
+            if let Ok(place) = wanted.binary_search(&test) {
                 visit(run, start + place, Step::in_slot(block, slot)?);
             }
         }

@@ -38,13 +38,16 @@ impl Companions {
         signal: &mut Signal,
     ) -> Result<()> {
         let own = Companionship::of(window);
-        if !own.can_tell() {
+        if !own.can_tell(1) {
             return Ok(());
         }
         let first_run = window.iter().map(|seen| seen.run.key).min().unwrap_or_default();
         let mut together = HashMap::default();
         let mut suspects = self.suspects(past, &own.failed[own.failed.len().saturating_sub(SAMPLED_RUNS)..])?;
         suspects.retain(|other| lineage.trails.iter().all(|(_, key, _)| key != other));
+        if !own.can_tell(suspects.len()) {
+            return Ok(());
+        }
         for &other in &suspects {
             let times = own.together(self.failed_runs(past, other, first_run)?, suspects.len());
             together.extend(times.map(|times| (other, times)));
