@@ -1,7 +1,6 @@
 //! The audit chain: each event holds the SHA-256 of the hash before it and of its own row, as stored.
 
 use std::cmp::Ordering;
-use std::num::NonZero;
 use std::ops::RangeInclusive;
 use std::panic::resume_unwind;
 
@@ -11,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::db::{Db, Row, Value, damaged};
 use super::mirror::events::{self, HASHED, HASHED_WIDTH};
-use super::{Call, Warehouse};
+use super::{Call, Warehouse, readers};
 use crate::domain::Result;
 use crate::domain::actor::{Actor, Permission};
 use crate::domain::event::{Event, Head};
@@ -19,7 +18,6 @@ use crate::values;
 
 /// A shorter stretch of the chain is not worth a thread and a connection of its own.
 const FEWEST_LINKS_A_THREAD: i64 = 10_000;
-const MOST_THREADS: usize = 4;
 
 /// What a link's hash is of. Each value comes after its type and length, so that no two rows give the same bytes.
 #[derive(Default)]
@@ -87,8 +85,7 @@ impl Call for VerifyChain {
 
     fn answer(self, warehouse: &Warehouse, _: &Actor) -> Result<Verification> {
         let last = warehouse.read(events::head)?.seq;
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
-        let length = (last / cores as i64).saturating_add(1).max(FEWEST_LINKS_A_THREAD);
+        let length = (last / readers() as i64).saturating_add(1).max(FEWEST_LINKS_A_THREAD);
         let stretches =
             (1..=last.max(1)).step_by(length as usize).map(|first| first..=last.min(first.saturating_add(length - 1)));
         let checked: Vec<Result<Verification>> = std::thread::scope(|scope| {

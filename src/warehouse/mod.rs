@@ -27,6 +27,7 @@ pub mod tokens;
 pub mod totals;
 mod tx;
 
+use std::num::NonZero;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -55,6 +56,11 @@ pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const PACKS: bool = false;
 
     fn answer(self, warehouse: &Warehouse, actor: &Actor) -> Result<Self::Reply>;
+}
+
+/// How many threads, each with a connection, share a long read.
+fn readers() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get).min(4)
 }
 
 pub struct Warehouse {
@@ -102,7 +108,7 @@ impl Warehouse {
 
     fn write_with<T>(&self, access: Access, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.database.transaction(access, |db| {
-            let tx = Tx::begin(db, self.now())?;
+            let tx = Tx::begin(db, &self.database, self.now())?;
             let result = work(&tx)?;
             tx.finish()?;
             Ok(result)

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use itertools::Itertools;
 use uuid::Uuid;
 
-use super::db::Db;
+use super::db::{Database, Db};
 use super::mirror;
 use crate::clock::new_decision_id;
 use crate::domain::actor::Actor;
@@ -21,6 +21,10 @@ use crate::values;
 
 pub struct Tx<'a> {
     db: &'a Db<'a>,
+    /// For reading, on any thread, the warehouse as it was before this transaction.
+    pub(super) committed: &'a Database,
+    /// Runs, signals or trails may differ from those that are committed.
+    pub(super) has_judged: Cell<bool>,
     /// Read after the lock was taken.
     pub now: Time,
     seq_before: i64,
@@ -36,9 +40,9 @@ impl<'a> Deref for Tx<'a> {
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn begin(db: &'a Db<'a>, now: Time) -> Result<Self> {
+    pub(super) fn begin(db: &'a Db<'a>, committed: &'a Database, now: Time) -> Result<Self> {
         let seq = super::feed::last_seq(db)?;
-        Ok(Self { db, now, seq_before: seq, seq: Cell::new(seq) })
+        Ok(Self { db, committed, has_judged: Cell::new(false), now, seq_before: seq, seq: Cell::new(seq) })
     }
 
     pub(super) fn finish(self) -> Result<()> {
@@ -85,7 +89,7 @@ impl<'a> Tx<'a> {
         self.put_stored(&keys.into_iter().map(Into::into).unique().map(gone).collect::<Vec<_>>())
     }
 
-    fn put_stored(&self, rows: &[StoredEntity]) -> Result<()> {
+    pub(super) fn put_stored(&self, rows: &[StoredEntity]) -> Result<()> {
         mirror::entities::put(self.db, rows, self.take_numbers(rows.len()))
     }
 

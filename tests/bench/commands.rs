@@ -118,8 +118,8 @@ fn decide(bench: &Bench) {
         "owners import CODEOWNERS-TURN",
         "policy apply teams-TURN.toml --reason review",
         "policy apply thresholds-TURN.toml --reason review",
-        "policy apply LONGER --reason review",
-        "policy apply SHORTER --reason review",
+        "policy apply WINDOW_FROM_7_TO_14 --reason review",
+        "policy apply WINDOW_FROM_14_TO_7 --reason review",
         "retract JOB_RUN --reason mistake",
         "token create holder-TURN --role viewer",
         "token list",
@@ -147,6 +147,11 @@ fn filled_in(bench: &Bench, word: &str, tests: &[String], turn: usize) -> String
     let event = |kind: &str| find(&["audit", "--limit", "40"], "seq", &|event| event["kind"] == kind, turn);
     let named = word.replace("TURN", &turn.to_string());
     let write = |text: String| std::fs::write(bench.path(&named), text).map(|()| named.clone()).unwrap();
+    let change_window = |from: u32, to: u32| {
+        let policy = |days| write(format!("[signals]\nwindow_days = {days}\n"));
+        Cost::of(bench.command(&["policy", "apply", &policy(from), "--reason", "back"]));
+        policy(to)
+    };
     match word {
         "TEST" => tests[turn].clone(),
         "OTHER" => tests[turn + RUNS].clone(),
@@ -162,8 +167,8 @@ fn filled_in(bench: &Bench, word: &str, tests: &[String], turn: usize) -> String
         "INCIDENT" => find(&["incident", "list"], "id", &|incident| incident["host"] == format!("runner-{turn}"), 0),
         "CODEOWNERS-TURN" => write(format!("{}/docs/ @acme/writers-{turn}\n", codeowners())),
         "thresholds-TURN.toml" => write(format!("[signals]\nbroken_commits = {}\n", 2 + turn % 2)),
-        "LONGER" => write(format!("[signals]\nwindow_days = {}\n", 8 + turn)),
-        "SHORTER" => write(format!("[signals]\nwindow_days = {}\n", 6 + RUNS - turn)),
+        "WINDOW_FROM_7_TO_14" => change_window(7, 14),
+        "WINDOW_FROM_14_TO_7" => change_window(14, 7),
         "teams-TURN.toml" => write(format!("[teams.writers-{turn}]\nquota = 5\n")),
         "FROZEN" => {
             Cost::of(bench.command(&["freeze", "start", "--reason", "again"]));

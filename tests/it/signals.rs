@@ -137,23 +137,26 @@ fn new_thresholds_give_the_signals_and_candidates_that_they_would_have_given_all
         ("broken_commits", 1..=4),
         ("incident_min_tests", 3..=9),
     ];
-    let judged = |runs: &[Run], before: [u32; 5], after: Option<[u32; 5]>| {
+    let judged = |runs: &[Run], before: [u32; 5], later: &[[u32; 5]]| {
         let lab = Lab::new();
         lab.set_thresholds(KEYS.iter().map(|(key, _)| *key).zip(before));
         lab.ingest(runs);
-        after.into_iter().for_each(|after| lab.set_thresholds(KEYS.iter().map(|(key, _)| *key).zip(after)));
+        later.iter().for_each(|values| lab.set_thresholds(KEYS.iter().map(|(key, _)| *key).zip(*values)));
         let signals = lab.signals().into_iter().map(|signal| Signal { policy_version: 0, ..signal });
         let open = lab.warehouse.read(|db| entities::live_tests::<Record>(db, NOW)).unwrap();
         (signals.collect_vec(), open.into_iter().sorted().collect_vec())
     };
-    for seed in 0..15 {
+    for seed in (0..15).chain([19, 24, 29, 34, 39]) {
         let mut random = fastrand::Rng::with_seed(seed);
         let (runs, before) = (eventful_days(&mut random), KEYS.map(|(_, range)| random.u32(range)));
         let (mut after, key) = (before, seed as usize % KEYS.len());
         after[key] = random.u32(KEYS[key].1.clone());
         // Every run is then within the look-back, and what makes a cluster is asked no further back.
         after[0] = after[0].max(5);
-        let (expected, found) = (judged(&runs, after, None), judged(&runs, before, Some(after)));
+        // By way of a short window, which leaves older runs as the earlier thresholds saw them.
+        let detour = std::array::from_fn(|key| if key == 0 { 1 } else { after[key] });
+        let later = &[detour, after][usize::from(seed < 15)..];
+        let (expected, found) = (judged(&runs, after, &[]), judged(&runs, before, later));
         assert_eq!(found.1, expected.1, "from {before:?} to {after:?}");
         for (expected, signal) in expected.0.into_iter().zip_eq(found.0) {
             assert_eq!(signal, expected, "from {before:?} to {after:?}");
@@ -342,4 +345,22 @@ fn history_follows_a_merge_and_its_undoing() {
 
     machine.ok(&["undo", &machine.events("alias_merge")[0]["seq"].to_string()]);
     assert_eq!([&old, &new].map(|test| standing(&machine, test).0), ["watch", "watch"]);
+}
+
+#[test]
+fn a_new_window_keeps_what_a_test_did_under_its_old_name() {
+    let (ana, old) = (Machine::default(), Case { title: "remembers a purchase", ..CART });
+    (0..3).for_each(|_| ana.ingest(&[old]));
+    let test = ana.candidate(CART);
+    let pair = ana.json(&["alias", old.title, &test, "--reason", "renamed"]);
+    for reviewer in ["bo", "cy"] {
+        ana.of(reviewer).run(&["merge", pair["id"].as_str().unwrap(), "--reason", "the same"]);
+    }
+    let passes = || ana.json(&["show", &test])["signal"]["passCount"].take();
+    assert_eq!(passes(), 7);
+    for days in [14, 3] {
+        let policy = ana.write("policy.toml", format!("[signals]\nwindow_days = {days}"));
+        ana.ok(&["policy", "apply", &policy, "--reason", "to compare"]);
+        assert_eq!(passes(), 7);
+    }
 }

@@ -9,6 +9,7 @@ use flakedesk::domain::actor::Actor;
 use flakedesk::domain::event::EventKind;
 use flakedesk::domain::ids::{TestId, digest};
 use flakedesk::domain::report::{Attempt, Execution, JobRun, Report, Run, Status};
+use flakedesk::domain::signal::{Signal, Verdict};
 use flakedesk::home::Home;
 use flakedesk::warehouse::history::History;
 use flakedesk::warehouse::mirror::{self, tests};
@@ -139,4 +140,30 @@ fn a_first_sync_of_several_pages_leaves_a_whole_cache() {
     assert_eq!(cache.repos().unwrap(), [(REPO.into(), 10_500)]);
     let last = cache.find_test("case 10499", None).unwrap();
     assert_eq!(cache.find_test(&last.to_string(), None), Ok(last));
+}
+
+#[test]
+fn a_longer_window_reaches_every_signal_however_the_reading_is_shared() {
+    let machine = Machine::default();
+    let (client, all) = (machine.client(), (0..600).collect_vec());
+    // A job run for each few tests, so that none has failures enough for an outage.
+    let runs = [2, 9, 11].into_iter().cartesian_product(all.chunks(3)).map(|(day, tests)| {
+        let mut run = run_of(tests, day, 1);
+        run.job.job_run_id = format!("{day}-{}", tests[0]);
+        Ok(run)
+    });
+    client.ingest(runs).unwrap();
+    let failures = || {
+        let signals = client.warehouse().unwrap().read(mirror::entities::all::<Signal>).unwrap();
+        signals.iter().map(|signal| (signal.verdict, signal.fail_count)).dedup_with_count().collect_vec()
+    };
+    assert_eq!(failures(), [(600, (Verdict::Flaky, 2))]);
+    machine.ok(&[
+        "policy",
+        "apply",
+        &machine.write("long.toml", "[signals]\nwindow_days = 14"),
+        "--reason",
+        "rare flakes",
+    ]);
+    assert_eq!(failures(), [(600, (Verdict::Flaky, 3))]);
 }

@@ -30,6 +30,8 @@ struct JudgedBy {
     /// A digest of the other parts of the policy that judging reads.
     rules: String,
     last_event: i64,
+    /// The bursts of earlier runs may have been found by other thresholds.
+    bursts_since: Time,
 }
 
 impl Docket {
@@ -37,17 +39,18 @@ impl Docket {
     pub(super) fn add_decisions(&mut self, tx: &Tx, desk: &Desk) -> Result<()> {
         let db = &**tx;
         let before: JudgedBy = db.note(JUDGED_BY)?.unwrap_or_default();
-        let now = JudgedBy {
+        let mut now = JudgedBy {
             classifier_version: CLASSIFIER_VERSION.into(),
             thresholds: desk.policy().signals.clone(),
             rules: hex::encode(digest(&[&serde_json::to_vec(&desk.policy().for_judging()).map_err(damaged)?])),
             last_event: events::head(db)?.seq,
+            bursts_since: before.bursts_since,
         };
         if before == now {
             return Ok(());
         }
+        self.add_new_rules(tx, &before, &mut now)?;
         db.set_note(JUDGED_BY, &now)?;
-        self.add_new_rules(tx, &before, &now)?;
         let [a, b, c, d] = REINTERPRETING.map(<&str>::from);
         let decided = "seq > ?1 AND kind IN (?2, ?3, ?4, ?5)";
         for event in events::select(db, decided, &values![before.last_event, a, b, c, d])? {
@@ -64,13 +67,13 @@ impl Docket {
         Ok(())
     }
 
-    fn add_new_rules(&mut self, tx: &Tx, before: &JudgedBy, now: &JudgedBy) -> Result<()> {
+    fn add_new_rules(&mut self, tx: &Tx, before: &JudgedBy, now: &mut JudgedBy) -> Result<()> {
         let is_new_classifier = before.classifier_version != now.classifier_version;
         if is_new_classifier || before.rules != now.rules {
-            self.keys.extend(trail::owners(&**tx)?.into_iter().map(|(_, key, _)| key));
+            self.keys.extend(trail::survivors(&**tx)?.into_iter().map(|(_, key, _)| key));
             self.ids.extend(with_open_records(tx)?);
         } else if before.thresholds != now.thresholds {
-            for (repo, key, id) in trail::owners(&**tx)? {
+            for (repo, key, id) in trail::survivors(&**tx)? {
                 self.repos.entry(repo).or_default().restated.insert(key, id);
             }
         }
@@ -80,13 +83,21 @@ impl Docket {
         let has_new_outages = is_new_classifier || !now.thresholds.finds_outages_as(&before.thresholds);
         let known = (!has_new_outages).then_some(&before.thresholds);
         if known.is_none_or(|known| known.window() < now.thresholds.window()) {
-            self.add_failures(tx, &now.thresholds, known)?;
+            let bursts_since = known.map_or(Time(i64::MAX), |_| before.bursts_since);
+            self.add_failures(tx, &now.thresholds, known, bursts_since)?;
+            now.bursts_since = bursts_since.min(tx.now - look_back(&now.thresholds));
         }
         Ok(())
     }
 
     /// Adds the failures that some thresholds look at, but for those that the `known` ones did.
-    fn add_failures(&mut self, tx: &Tx, thresholds: &Signals, known: Option<&Signals>) -> Result<()> {
+    fn add_failures(
+        &mut self,
+        tx: &Tx,
+        thresholds: &Signals,
+        known: Option<&Signals>,
+        bursts_since: Time,
+    ) -> Result<()> {
         let between = |reach: fn(&Signals) -> Span| {
             values![tx.now - reach(thresholds), known.map_or(Time(i64::MAX), |known| tx.now - reach(known))]
         };
@@ -99,8 +110,9 @@ impl Docket {
                              AND EXISTS (SELECT 1 FROM failures f WHERE f.run_key = r.run_key)";
         tx.each(with_failures, &between(look_back), &mut |row| {
             let changes = self.repos.entry(row.get(0)?).or_default();
-            changes.job_runs.insert(row.get(1)?);
-            changes.reach(row.get(2)?);
+            let (job_run, at) = (row.get(1)?, row.get(2)?);
+            changes.job_runs.extend((at < bursts_since).then_some(job_run));
+            changes.reach(at);
             changes.doubts_clusters = true;
             Ok(())
         })

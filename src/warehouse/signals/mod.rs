@@ -57,7 +57,7 @@ struct Changes {
     /// Declared, lifted or put back.
     incidents: Vec<Incident>,
     tests: Vec<Test>,
-    /// Tests that new thresholds reach.
+    /// Tests that new thresholds reach. They take a shorter way, where the transaction has changed no past.
     restated: BTreeMap<TestKey, TestId>,
 }
 
@@ -99,7 +99,12 @@ impl Docket {
 
     /// Judges it all, and returns how many candidates that opened. `desk` holds the settings, and never goes stale.
     pub fn finish(mut self, tx: &Tx, desk: &mut Desk) -> Result<u64> {
+        let has_new_past = tx.has_judged.replace(true) || !self.repos.is_empty();
         self.add_decisions(tx, desk)?;
+        if has_new_past || !self.ids.is_empty() {
+            self.keys
+                .extend(self.repos.values_mut().flat_map(|changes| std::mem::take(&mut changes.restated).into_keys()));
+        }
         let (db, mut opened) = (&**tx, 0);
         let found = tests::by_keys(db, self.keys.iter().copied())?;
         found.iter().for_each(|test| _ = self.ids.remove(&test.id));

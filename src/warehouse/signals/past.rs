@@ -93,7 +93,12 @@ impl<'a> Past<'a> {
         Ok(())
     }
 
-    /// The up-to-date trails of each test, in the order given.
+    /// Takes these for all there are, and loads none.
+    pub fn assume_outages(&mut self, bursts: Vec<Burst>, incidents: Vec<Incident>) {
+        (self.bursts, self.incidents, self.outages_since) = (bursts, incidents, Time(i64::MIN));
+    }
+
+    /// The up-to-date trails of each test, in the order given. None may have been merged into another of them.
     pub fn lineages(&mut self, wanted: &[Wanted]) -> Result<Vec<Lineage>> {
         let retired = tests::merged_into(self.db, wanted.iter().map(|(id, ..)| *id))?;
         let earlier = retired.iter().into_group_map_by(|test| test.merged_into);

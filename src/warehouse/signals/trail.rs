@@ -64,9 +64,10 @@ pub fn heeding(db: &Db, first: TestKey, last: TestKey, at: Time) -> Result<HashS
     Ok(db.all(sql, &values![first, last, at], |row| row.get(0))?.into_iter().collect())
 }
 
-/// Every identity that has one, in order of key, with its repository.
-pub fn owners(db: &Db) -> Result<Vec<(String, TestKey, TestId)>> {
-    let sql = "SELECT repo, test_key, test_id FROM trails ORDER BY test_key";
+/// The tests that have one and have not been merged into another, each with its repository.
+pub fn survivors(db: &Db) -> Result<Vec<(String, TestKey, TestId)>> {
+    let sql = "SELECT repo, test_key, test_id FROM trails \
+               WHERE test_key NOT IN (SELECT test_key FROM tests WHERE merged_into IS NOT NULL)";
     db.all(sql, &[], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
 }
 
