@@ -67,9 +67,9 @@ impl Index {
         Self { notable_until: notable.then_some(Time(i64::MAX)), ..self }
     }
 
-    /// Notable for some days after a time, if there is one.
+    /// Notable for some days after a time, if there is one, unless it is for longer already.
     pub fn remembered(self, after: Option<Time>, days: i64) -> Self {
-        Self { notable_until: after.map(|after| after + Span::days(days)).or(self.notable_until), ..self }
+        Self { notable_until: after.map(|after| after + Span::days(days)).max(self.notable_until), ..self }
     }
 
     pub fn due(self, due: Time) -> Self {

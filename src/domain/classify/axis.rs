@@ -69,14 +69,12 @@ pub fn find(window: &[Observation], flaked: &[bool]) -> Option<Axis> {
     let by_time = || {
         // Within a day or two, a flake that has only just begun would look like one of its hour.
         flakes.iter().map(|run| run.at.day()).dedup().nth(2)?;
-        let from = |first: u8| split(&|run| (run.at.hour_of_day() + 24 - first) % 24 < HOURS, LUCK / 10.0);
-        // Hours that hold every run set no flake apart, and a nightly job has six such.
-        let hours = window.iter().fold(0_u64, |hours, seen| hours | 1 << seen.run.at.hour_of_day());
-        let is_divisive = |first: &u8| {
-            let inside = (hours | hours << 24) >> first & ((1 << HOURS) - 1);
-            (1..hours.count_ones()).contains(&inside.count_ones())
-        };
-        let splits = (0..24).filter(is_divisive).filter_map(|first| Some((first, from(first)?)));
+        let is_within = |first: u8, hour: u8| (hour + 24 - first) % 24 < HOURS;
+        let from = |first: u8| split(&|run| is_within(first, run.at.hour_of_day()), LUCK / 10.0);
+        // Hours that hold every run, or none, set no flake apart.
+        let hours = window.iter().map(|seen| seen.run.at.hour_of_day()).sorted_unstable().dedup().collect_vec();
+        let divides = |first: &u8| !hours.iter().map(|hour| is_within(*first, *hour)).all_equal();
+        let splits = (0..24).filter(divides).filter_map(|first| Some((first, from(first)?)));
         let (first, split) = splits.min_by(|one, other| one.1.luck().total_cmp(&other.1.luck()))?;
         let hours = format!("{first:02}:00 to {:02}:00 UTC", (first + HOURS) % 24);
         Some(split.axis(AxisKind::TimeOfDay, hours.clone(), &format!("from {hours}")))
