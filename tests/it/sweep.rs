@@ -93,6 +93,8 @@ fn a_retracted_run_is_not_when_a_test_last_ran() {
     assert_eq!(days_ago(), [60.0, 60.0]);
     ingest_days_ago(&ana, 40, &[CART], &[]);
     ingest_days_ago(&ana, 0, &[CART, STEADY], &["--job-run", "mistake"]);
+    // A move writes the test's own row again, with the time in it.
+    ingest_days_ago(&ana, 0, &[Case { file: "moved/cart.spec.ts", ..CART }], &["--job-run", "mistake"]);
     assert_eq!(days_ago(), [0.0, 0.0]);
     ana.ok(&["retract", "mistake", "--reason", "the wrong report"]);
     assert_eq!(days_ago(), [40.0, 60.0]);

@@ -86,8 +86,11 @@ pub fn take_back(tx: &Tx, repo: &str, keys: impl Iterator<Item = TestKey>, until
         let at = seen_at.get(&test.key).copied().unwrap_or(test.first_seen_at);
         std::mem::replace(&mut test.last_seen_at, at).day() != at.day()
     });
-    tx.put_tests(&unsure)?;
-    put(tx, &unsure.iter().map(|test| (test.key, test.last_seen_at)).collect_vec())
+    put(tx, &unsure.iter().map(|test| (test.key, test.last_seen_at)).collect_vec())?;
+    // A test's own row counts where it is later than its sighting, which few are.
+    let still = stored::last_written(&**tx, unsure.iter().map(|test| test.key))?;
+    unsure.retain(|test| still.get(&test.key) > Some(&test.last_seen_at));
+    tx.put_tests(&unsure)
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The `tests` table, and the `suites` table of what neighbouring tests share.
 
+use foldhash::HashMap;
+
 use crate::domain::identity::{Test, TestKey, family, family_of, identity_hash};
 use crate::domain::ids::{TestId, digest};
 use crate::domain::{Result, Time};
@@ -164,6 +166,16 @@ pub fn by_ids(db: &Db, ids: impl IntoIterator<Item = TestId>) -> Result<Vec<Test
 
 pub fn by_keys(db: &Db, keys: impl IntoIterator<Item = TestKey>) -> Result<Vec<Test>> {
     by(db, "test_key", keys)
+}
+
+/// When some tests were last seen by their own rows, whatever `sightings` says.
+pub fn last_written(db: &Db, keys: impl IntoIterator<Item = TestKey>) -> Result<HashMap<TestKey, Time>> {
+    let mut times = HashMap::default();
+    db.each_in("SELECT test_key, last_seen_at FROM tests WHERE test_key IN (?*)", &[], keys, &mut |row| {
+        times.insert(row.get(0)?, row.get(1)?);
+        Ok(())
+    })?;
+    Ok(times)
 }
 
 /// Every test that was merged into one of these, directly or not.
