@@ -25,5 +25,6 @@ CREATE TABLE decisions (
   id BLOB PRIMARY KEY,
   first_event INTEGER NOT NULL,
   last_event INTEGER NOT NULL,
-  summary TEXT NOT NULL
+  summary TEXT NOT NULL,
+  effect TEXT -- JSON, for an incident
 ) WITHOUT ROWID;

@@ -132,10 +132,14 @@ impl Context {
     }
 
     /// Sends a decision, bound to the record as it was just synced.
-    pub fn decide(&self, action: impl Into<Action>) -> Result<Receipt> {
-        let action = action.into();
+    pub fn send(&self, action: Action) -> Result<Receipt> {
         let desk = action.test().map(|test| self.fresh_cache()?.desk_of([test])).transpose()?;
-        let receipt = self.client()?.call(Decision::new(new_decision_id(), action, &desk.unwrap_or_default()))?;
+        self.client()?.call(Decision::new(new_decision_id(), action, &desk.unwrap_or_default()))
+    }
+
+    /// Sends a decision, and syncs what it changed.
+    pub fn decide(&self, action: impl Into<Action>) -> Result<Receipt> {
+        let receipt = self.send(action.into())?;
         // So that the answer, and the console's first frame, show it. It is stored whether or not this works.
         if let Some(cache) = self.cache.get() {
             let _ = cache.pull(self.client()?);

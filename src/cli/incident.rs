@@ -16,7 +16,7 @@ use crate::domain::signal::Signal;
 use crate::domain::{Error, Result, Time};
 use crate::warehouse::decide::Receipt;
 use crate::warehouse::mirror::entities;
-use crate::warehouse::signals::{Preview, PreviewIncident, Shift};
+use crate::warehouse::signals::{Effect, PreviewIncident, Shift};
 
 /// List, declare and lift outages, whose failures are no evidence against the tests
 #[derive(Args)]
@@ -149,16 +149,15 @@ struct Answer {
 }
 
 fn decide(context: &Context, action: Action, terms: &Terms) -> Result<()> {
-    let preview = context.client()?.call(PreviewIncident { action: action.clone() })?;
-    let receipt = (!terms.dry_run).then(|| context.decide(action)).transpose()?;
-    let (summary, Preview { mut incident, shifts, tests }) = (preview.summary(), preview);
+    let mut receipt = (!terms.dry_run).then(|| context.send(action.clone())).transpose()?;
+    let done = receipt.as_mut().and_then(|receipt| receipt.effect.take());
+    let effect = done.map_or_else(|| context.client()?.call(PreviewIncident { action }), Ok)?;
+    let (summary, Effect { mut incident, shifts, tests }) = (effect.summary(), effect);
     incident.tests = tests;
-    let mut lead = format!("Nothing was stored. As previewed, it {summary}.");
-    if let Some(receipt) = &receipt {
-        incident.id =
-            receipt.events.iter().find_map(|event| event.parsed(incident::Incident::IN_EVENTS)).unwrap_or(incident.id);
-        lead = format!("Incident {} {}.\nIt {summary}.", incident.id.short(), receipt.summary);
-    }
+    let lead = match &receipt {
+        Some(receipt) => format!("Incident {} {}.\nIt {summary}.", incident.id.short(), receipt.summary),
+        None => format!("Nothing was stored. As previewed, it {summary}."),
+    };
     let answer = Answer { incident, shifts, receipt };
     context.print(&answer, || {
         let rows = answer.shifts.iter().map(|shift| {

@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::db::Db;
+use super::db::{Db, damaged};
 use super::ingest::presence::ran_together;
 use super::mirror::{self, entities, events, tests};
+use super::signals::{self, Effect};
 use super::{Call, Tx, Warehouse};
 use crate::domain::actor::{Actor, Permission};
 use crate::domain::decision::{Action, Decision, Needs, Outcome, Rule, decide, is_misrouted};
@@ -25,6 +26,9 @@ use crate::values;
 pub struct Receipt {
     pub summary: String,
     pub events: Vec<Event>,
+    /// What it changed, if it declared or lifted an incident.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Effect>,
 }
 
 impl Call for Decision {
@@ -45,8 +49,12 @@ pub fn apply(tx: &Tx, mut decision: Decision, actor: &Actor) -> Result<Receipt> 
         alias.ran_together = ran_together(&**tx, &[[desk.test(alias.from)?, desk.test(alias.to)?]])? == [true];
     }
     let outcome = decide(&desk, &decision, actor, tx.now)?;
-    let receipt = keep_receipt(tx, decision.id, &mut desk, outcome)?;
-    super::signals::follow(tx, &mut desk, &receipt.events)?;
+    let mut receipt = keep_receipt(tx, decision.id, &mut desk, outcome)?;
+    receipt.effect = signals::follow(tx, &mut desk, &receipt.events)?;
+    if let Some(effect) = &receipt.effect {
+        let json = serde_json::to_string(effect).map_err(damaged)?;
+        tx.execute("UPDATE decisions SET effect = ?1 WHERE id = ?2", &values![json, decision.id])?;
+    }
     Ok(receipt)
 }
 
@@ -58,17 +66,19 @@ pub(super) fn keep_receipt(tx: &Tx, id: DecisionId, desk: &mut Desk, outcome: Ou
         let columns = ["id", "first_event", "last_event", "summary"];
         tx.append("decisions", &columns, &values![id, first.seq, last.seq, &summary])?;
     }
-    Ok(Receipt { summary, events })
+    Ok(Receipt { summary, events, effect: None })
 }
 
 pub(super) fn earlier_receipt(tx: &Tx, id: DecisionId) -> Result<Option<Receipt>> {
-    let sql = "SELECT first_event, last_event, summary FROM decisions WHERE id = ?1";
-    let found = tx.all(sql, &values![id], |row| Ok((row.get::<i64>(0)?, row.get::<i64>(1)?, row.get(2)?)))?.pop();
-    let Some((first, last, summary)) = found else { return Ok(None) };
-    Ok(Some(Receipt {
-        summary,
-        events: events::select(&**tx, "seq BETWEEN ?1 AND ?2 ORDER BY seq", &values![first, last])?,
-    }))
+    let sql = "SELECT first_event, last_event, summary, effect FROM decisions WHERE id = ?1";
+    let found = tx.all(sql, &values![id], |row| {
+        let effect =
+            row.get::<Option<String>>(3)?.map(|json| serde_json::from_str(&json)).transpose().map_err(damaged)?;
+        Ok((row.get::<i64>(0)?, row.get::<i64>(1)?, row.get(2)?, effect))
+    });
+    let Some((first, last, summary, effect)) = found?.pop() else { return Ok(None) };
+    let events = events::select(&**tx, "seq BETWEEN ?1 AND ?2 ORDER BY seq", &values![first, last])?;
+    Ok(Some(Receipt { summary, events, effect }))
 }
 
 /// The desk that a rule needs.

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use flakedesk::clock::new_decision_id;
 use flakedesk::domain::actor::Actor;
-use flakedesk::domain::decision::{ApplyPolicy, Decision};
+use flakedesk::domain::decision::{ApplyPolicy, Decision, DeclareIncident};
 use flakedesk::domain::ids::{ReportId, digest};
 use flakedesk::domain::incident::Incident;
 use flakedesk::domain::record::Record;
@@ -17,7 +17,7 @@ use flakedesk::warehouse::sweep::Sweep;
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::machine::Machine;
+use crate::machine::{Machine, REPO};
 use crate::story::{CART, Case, STEADY};
 
 const NOW: Time = Time(Span::days(20_000).0);
@@ -248,6 +248,19 @@ fn a_declared_outage_is_previewed_withdraws_a_candidate_and_can_be_undone() {
 }
 
 #[test]
+fn an_incident_that_is_sent_twice_tells_of_the_same_effect() {
+    let machine = Machine::default();
+    machine.candidate(CART);
+    let (from, signature) = (flakedesk::clock::now() - Span::hours(1), Some("badge".into()));
+    let outage = DeclareIncident { repo: REPO.into(), from, signature, reason: "CDN".into(), ..Default::default() };
+    let decision = Decision { id: new_decision_id(), seen: None, action: outage.into() };
+    let [first, again] = [(); 2].map(|()| machine.client().call(decision.clone()).unwrap());
+    assert_eq!(first, again);
+    let summary = "sets aside failures of 1 test: 1 verdict changed, 1 candidate withdrawn";
+    assert_eq!(again.effect.unwrap().summary(), summary);
+}
+
+#[test]
 fn an_outage_that_would_mute_too_much_is_refused() {
     let machine = Machine::default();
     let declare =
@@ -269,7 +282,9 @@ fn lifting_a_found_incident_makes_its_failures_count() {
     assert_eq!((&found["tests"], candidates()), (&5.into(), 0));
 
     let lift = ["incident", "lift", &found["id"].as_str().unwrap()[..8], "--reason", "they share a fixture"];
-    assert!(machine.ok(&lift).contains("5 candidates opened"));
+    let effect = |flag: &[&str]| machine.ok(&[&lift, flag].concat()).split_once(" restores").unwrap().1.to_owned();
+    let previewed = effect(&["--dry-run"]);
+    assert!(previewed.contains("5 candidates opened") && effect(&[]) == previewed, "{previewed}");
     assert_eq!(candidates(), 5);
     machine.exits(3, &lift);
     machine.ok(&["undo", &machine.events("incident_lifted")[0]["seq"].to_string()]);

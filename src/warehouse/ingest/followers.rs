@@ -33,7 +33,7 @@ impl Followers {
 
     /// Once, when attempts, identities and merges are all as they will be committed.
     pub fn finish(self, tx: &Tx, desk: &mut Desk, ingested: &mut Ingested) -> Result<()> {
-        ingested.candidates += self.docket.finish(tx, desk)?;
+        ingested.candidates += self.docket.finish(tx, desk)?.candidates_opened();
         self.totals.finish(tx)?;
         // Last, as it reads the signals and incidents.
         ingested.candidates += self.charges.finish(tx, desk)?;

@@ -32,11 +32,11 @@ pub fn since(db: &Db, repo: &str, start: Time) -> Result<Vec<Burst>> {
     Ok(read?.concat())
 }
 
-/// Returns the tests whose failures now count differently.
-pub fn review(tx: &Tx, past: &mut Past, changes: &Changes) -> Result<BTreeSet<TestKey>> {
+/// Returns the tests whose failures now count differently, and how many are victims of a decided incident.
+pub fn review(tx: &Tx, past: &mut Past, changes: &Changes) -> Result<(BTreeSet<TestKey>, usize)> {
     let starts = changes.incidents.iter().map(|incident| incident.from).chain(changes.earliest);
     let Some(start) = starts.min().map(|earliest| earliest.min(past.look_back_start())) else {
-        return Ok(BTreeSet::new());
+        return Ok(Default::default());
     };
     past.load_outages(start - LEAD)?;
     let before = past.bursts.clone();
@@ -48,8 +48,9 @@ pub fn review(tx: &Tx, past: &mut Past, changes: &Changes) -> Result<BTreeSet<Te
     find_clusters(past, changes, start)?;
     store(past, &before)?;
     let mut tests = reached(past, &before)?;
-    tests.extend(store_incidents(tx, past, changes, start)?);
-    Ok(tests)
+    let victims = store_incidents(tx, past, changes, start)?;
+    tests.extend(&victims);
+    Ok((tests, victims.len()))
 }
 
 fn find<'a>(past: &mut Past, job_runs: impl Iterator<Item = &'a String>) -> Result<Vec<Burst>> {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::companions::Companions;
 use super::messages::Messages;
 use super::past::{Lineage, Past, TESTS_AT_ONCE, Wanted};
-use super::trail;
+use super::{Shift, trail};
 use crate::clock::new_decision_id;
 use crate::domain::Result;
 use crate::domain::actor::Actor;
@@ -15,7 +15,6 @@ use crate::domain::classify::{self, Classifier, Outages};
 use crate::domain::decision::{Change, Outcome, reassess};
 use crate::domain::desk::Desk;
 use crate::domain::entity::{Entity, Row};
-use crate::domain::event::EventKind;
 use crate::domain::history::Observation;
 use crate::domain::identity::{Test, TestKey};
 use crate::domain::ids::TestId;
@@ -92,6 +91,11 @@ impl Finding<'_> {
         Ok(())
     }
 
+    /// The desk's, and its own.
+    pub fn verdicts(&self, desk: &Desk) -> [Verdict; 2] {
+        [desk.signals.get(self.test), self.signal.as_ref()].map(|own| own.map(|own| own.verdict).unwrap_or_default())
+    }
+
     /// Moves its signal onto the desk, and returns that as a row.
     pub fn show_on(&mut self, desk: &mut Desk) -> Option<Row> {
         let row = self.signal.take().map(Row::from);
@@ -114,19 +118,26 @@ impl Finding<'_> {
     }
 }
 
-/// Returns how many candidates were opened. Only the tests in `kept` stay on the desk, which bounds its memory.
-pub fn and_store(tx: &Tx, desk: &mut Desk, past: &mut Past, tests: Vec<Test>, kept: &HashSet<TestId>) -> Result<u64> {
+/// Only the tests in `kept` stay on the desk, which bounds its memory.
+pub fn and_store(
+    tx: &Tx,
+    desk: &mut Desk,
+    past: &mut Past,
+    tests: Vec<Test>,
+    kept: &HashSet<TestId>,
+) -> Result<Vec<Shift>> {
     let mut lapsed = tests.iter().filter(|test| test.merged_into.is_some()).map(|retired| retired.id).collect_vec();
     let batches = batches(past, desk, tests)?;
     lapsed.retain(|id| desk.signals.get(*id).is_some());
     lapsed.iter().for_each(|id| desk.remove(Signal::KIND, (*id).into()));
 
-    let (system, id, mut companions, mut opened) = (Actor::system(), new_decision_id(), Companions::default(), 0);
+    let (system, id, mut companions, mut shifts) =
+        (Actor::system(), new_decision_id(), Companions::default(), Vec::new());
     for batch in batches {
         let (mut changed, mut outcome, mut trails) = (Vec::new(), Outcome::default(), trail::Writes::new(past.repo));
         let passing = batch.iter().map(|test| test.id).filter(|id| !kept.contains(id)).collect_vec();
         each(past, desk, batch, |past, desk, mut finding| {
-            let before = desk.signals.get(finding.test);
+            let (before, verdicts) = (desk.signals.get(finding.test), finding.verdicts(desk));
             finding.explain(past, &mut companions, before)?;
             lapsed.extend(before.filter(|_| finding.signal.is_none()).map(|before| before.test_id));
             let is_news = finding.signal.as_ref().is_some_and(|signal| is_news(signal, before));
@@ -134,6 +145,7 @@ pub fn and_store(tx: &Tx, desk: &mut Desk, past: &mut Past, tests: Vec<Test>, ke
             let mut change = Change::new(desk, &system, id, tx.now);
             reassess(&mut change, desk.test(finding.test)?, &finding.history)?;
             let own = change.finish();
+            shifts.extend(Shift::of(desk, finding.test, verdicts, &own.events));
             // A record that opens or closes changes which trail is kept.
             if !own.events.is_empty() {
                 own.apply_to(desk);
@@ -142,13 +154,12 @@ pub fn and_store(tx: &Tx, desk: &mut Desk, past: &mut Past, tests: Vec<Test>, ke
             finding.keep_trails(desk, &mut trails)
         })?;
         tx.put(&changed)?;
-        let events = tx.store(desk, outcome)?;
-        opened += events.iter().filter(|event| event.kind == EventKind::CandidateOpened).count() as u64;
+        tx.store(desk, outcome)?;
         trails.store(&**tx)?;
         passing.into_iter().for_each(|test| desk.forget(test));
     }
     tx.delete::<Signal>(lapsed)?;
-    Ok(opened)
+    Ok(shifts)
 }
 
 /// That the window has moved on, or that a newer policy agrees, is by itself not worth a row in the feed.

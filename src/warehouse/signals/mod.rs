@@ -4,6 +4,7 @@
 mod bursts;
 mod companions;
 mod decided;
+mod effect;
 mod failures;
 mod judge;
 mod messages;
@@ -14,9 +15,10 @@ mod trail;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use effect::{Effect, Shift};
 use foldhash::HashSet;
 use itertools::Itertools;
-pub use preview::{Preview, PreviewIncident, Shift};
+pub use preview::PreviewIncident;
 
 use self::decided::REINTERPRETING;
 use self::past::Past;
@@ -26,9 +28,9 @@ use super::mirror::{self, entities, tests};
 use crate::domain::desk::Desk;
 use crate::domain::event::{Event, EventKind};
 use crate::domain::identity::{Test, TestKey};
-use crate::domain::ids::TestId;
+use crate::domain::ids::{IncidentId, TestId};
 use crate::domain::incident::Incident;
-use crate::domain::record::Record;
+use crate::domain::record::{Record, State};
 use crate::domain::signal::Signal;
 use crate::domain::{Result, Time};
 
@@ -67,6 +69,20 @@ impl Changes {
     }
 }
 
+/// What judging a docket came to.
+#[derive(Default)]
+pub struct Judged {
+    shifts: Vec<Shift>,
+    /// How many tests the incidents that were decided concern.
+    victims: usize,
+}
+
+impl Judged {
+    pub fn candidates_opened(&self) -> u64 {
+        self.shifts.iter().filter(|shift| shift.record == Some(State::Candidate)).count() as u64
+    }
+}
+
 impl Docket {
     pub fn stored(&mut self, tx: &Tx, desk: &Desk, run: &StoredRun) -> Result<()> {
         let at = run.facts.at;
@@ -97,15 +113,15 @@ impl Docket {
         self.stored(tx, desk, run)
     }
 
-    /// Judges it all, and returns how many candidates that opened. `desk` holds the settings, and never goes stale.
-    pub fn finish(mut self, tx: &Tx, desk: &mut Desk) -> Result<u64> {
+    /// Judges it all. `desk` holds the settings, and never goes stale.
+    pub fn finish(mut self, tx: &Tx, desk: &mut Desk) -> Result<Judged> {
         let has_new_past = tx.has_judged.replace(true) || !self.repos.is_empty();
         self.add_decisions(tx, desk)?;
         if has_new_past || !self.ids.is_empty() {
             self.keys
                 .extend(self.repos.values_mut().flat_map(|changes| std::mem::take(&mut changes.restated).into_keys()));
         }
-        let (db, mut opened) = (&**tx, 0);
+        let (db, mut judged) = (&**tx, Judged::default());
         let found = tests::by_keys(db, self.keys.iter().copied())?;
         found.iter().for_each(|test| _ = self.ids.remove(&test.id));
         for test in found.into_iter().chain(tests::by_ids(db, self.ids)?) {
@@ -113,13 +129,14 @@ impl Docket {
         }
         for (repo, mut changes) in self.repos {
             let mut past = Past::new(db, desk.policy(), &repo, tx.now, std::mem::take(&mut changes.runs));
-            let reached = bursts::review(tx, &mut past, &changes)?;
+            let (reached, victims) = bursts::review(tx, &mut past, &changes)?;
+            judged.victims += victims;
             changes.restated.retain(|key, _| !self.keys.contains(key) && !reached.contains(key));
             let left = restate::signals(tx, desk, &mut past, &changes.restated)?;
             changes.tests.extend(tests::by_keys(db, reached.difference(&self.keys).copied().chain(left))?);
-            opened += judge::and_store(tx, desk, &mut past, changes.tests, &changes.failed)?;
+            judged.shifts.extend(judge::and_store(tx, desk, &mut past, changes.tests, &changes.failed)?);
         }
-        Ok(opened)
+        Ok(judged)
     }
 }
 
@@ -127,12 +144,15 @@ fn with_open_records(tx: &Tx) -> Result<Vec<TestId>> {
     entities::live_tests::<Record>(&**tx, tx.now)
 }
 
-/// Brings signals in line with what has just been decided.
-pub fn follow(tx: &Tx, desk: &mut Desk, decided: &[Event]) -> Result<()> {
-    if decided.iter().any(|event| event.kind == EventKind::PolicyApplied || REINTERPRETING.contains(&event.kind)) {
-        Docket::default().finish(tx, desk)?;
+/// Brings signals in line with what has just been decided. If that was an incident, it says what has changed.
+pub fn follow(tx: &Tx, desk: &mut Desk, decided: &[Event]) -> Result<Option<Effect>> {
+    if !decided.iter().any(|event| event.kind == EventKind::PolicyApplied || REINTERPRETING.contains(&event.kind)) {
+        return Ok(None);
     }
-    Ok(())
+    let Judged { shifts, victims } = Docket::default().finish(tx, desk)?;
+    let id = decided.iter().find_map(|event| event.parsed::<IncidentId>(Incident::IN_EVENTS));
+    let incident = id.map(|id| entities::get(&**tx, id)).transpose()?.flatten();
+    Ok(incident.map(|incident| Effect::new(incident, victims, shifts)))
 }
 
 /// Judges the signals that time alone may have changed.

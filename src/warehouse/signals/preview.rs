@@ -6,16 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::past::Past;
-use super::{failures, judge};
+use super::{Effect, Shift, failures, judge};
 use crate::clock::new_decision_id;
 use crate::domain::actor::{Actor, Permission};
 use crate::domain::decision::{Action, Change, reassess};
 use crate::domain::entity::Row;
-use crate::domain::ids::TestId;
-use crate::domain::incident::Incident;
-use crate::domain::record::State;
-use crate::domain::signal::Verdict;
-use crate::domain::text::count;
 use crate::domain::{Error, Result};
 use crate::warehouse::mirror::tests;
 use crate::warehouse::{Call, Warehouse, decide};
@@ -26,52 +21,12 @@ pub struct PreviewIncident {
     pub action: Action,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Preview {
-    /// As it would be.
-    pub incident: Incident,
-    /// How many tests have a failure that it concerns.
-    pub tests: u32,
-    /// The tests whose verdict or record would change, by name.
-    pub shifts: Vec<Shift>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Shift {
-    pub test_id: TestId,
-    pub name: String,
-    pub from: Verdict,
-    pub to: Verdict,
-    /// The state that its record would move to.
-    pub record: Option<State>,
-}
-
-impl Preview {
-    /// `sets aside failures of 14 tests: 3 verdicts changed, 2 candidates withdrawn`
-    pub fn summary(&self) -> String {
-        let verb = if self.incident.is_in_force() { "sets aside" } else { "restores" };
-        let verdicts = self.shifts.iter().filter(|shift| shift.from != shift.to).count();
-        let moved = [(State::Candidate, "opened"), (State::Rejected, "withdrawn")].map(|(state, how)| {
-            let records = self.shifts.iter().filter(|shift| shift.record == Some(state)).count();
-            if records == 0 { String::new() } else { format!(", {} {how}", count(records, "candidate")) }
-        });
-        format!(
-            "{verb} failures of {}: {} changed{}",
-            count(self.tests, "test"),
-            count(verdicts, "verdict"),
-            moved.concat()
-        )
-    }
-}
-
 impl Call for PreviewIncident {
-    type Reply = Preview;
+    type Reply = Effect;
     const ROUTE: &'static str = "incidents/preview";
     const PERMISSION: Permission = Permission::Read;
 
-    fn answer(self, warehouse: &Warehouse, actor: &Actor) -> Result<Preview> {
+    fn answer(self, warehouse: &Warehouse, actor: &Actor) -> Result<Effect> {
         let (now, rule, system) = (warehouse.now(), self.action.rule(), Actor::system());
         warehouse.read(|db| {
             let mut desk = decide::load(db, rule, now)?;
@@ -88,19 +43,15 @@ impl Call for PreviewIncident {
             let (victims, mut shifts) = (failures::victims(&past, &incident)?, Vec::new());
             for batch in judge::batches(&past, &mut desk, tests::by_keys(db, victims.iter().copied())?)? {
                 judge::each(&mut past, &mut desk, batch, |_, desk, mut finding| {
-                    let verdicts = [desk.signals.get(finding.test), finding.signal.as_ref()];
-                    let [from, to] = verdicts.map(|signal| signal.map(|signal| signal.verdict).unwrap_or_default());
+                    let verdicts = finding.verdicts(desk);
                     finding.show_on(desk);
                     let mut change = Change::new(desk, &system, new_decision_id(), now);
                     reassess(&mut change, desk.test(finding.test)?, &finding.history)?;
-                    let record = change.finish().events.iter().rev().find_map(|event| event.to_state);
-                    let shift = Shift { test_id: finding.test, name: desk.name_of(finding.test), from, to, record };
-                    shifts.extend((from != to || record.is_some()).then_some(shift));
+                    shifts.extend(Shift::of(desk, finding.test, verdicts, &change.finish().events));
                     Ok(())
                 })?;
             }
-            shifts.sort_by(|one, other| one.name.cmp(&other.name));
-            Ok(Preview { incident: incident.clone(), tests: victims.len() as u32, shifts })
+            Ok(Effect::new(incident.clone(), victims.len(), shifts))
         })
     }
 }
