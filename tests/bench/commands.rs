@@ -113,13 +113,17 @@ fn decide(bench: &Bench) {
         "merge PAIR --reason same --as another",
         "freeze start --reason migration",
         "freeze lift --reason FROZEN",
-        "incident declare --from 3h --host runner-TURN --reason disk",
+        "incident declare --from 3h --signature TimeoutError --dry-run",
+        "incident declare --from 3h --signature AFRESH --reason slow",
         "incident lift INCIDENT --reason mistake",
         "owners import CODEOWNERS-TURN",
         "policy apply teams-TURN.toml --reason review",
         "policy apply thresholds-TURN.toml --reason review",
         "policy apply WINDOW_FROM_7_TO_14 --reason review",
         "policy apply WINDOW_FROM_14_TO_7 --reason review",
+        "policy apply MIN_FLAKES_FROM_2_TO_4 --reason review",
+        "policy apply branches-TURN.toml --reason review",
+        "owners import NEW_OWNERS-TURN",
         "retract JOB_RUN --reason mistake",
         "token create holder-TURN --role viewer",
         "token list",
@@ -147,8 +151,8 @@ fn filled_in(bench: &Bench, word: &str, tests: &[String], turn: usize) -> String
     let event = |kind: &str| find(&["audit", "--limit", "40"], "seq", &|event| event["kind"] == kind, turn);
     let named = word.replace("TURN", &turn.to_string());
     let write = |text: String| std::fs::write(bench.path(&named), text).map(|()| named.clone()).unwrap();
-    let change_window = |from: u32, to: u32| {
-        let policy = |days| write(format!("[signals]\nwindow_days = {days}\n"));
+    let change_threshold = |key: &str, from: u32, to: u32| {
+        let policy = |value| write(format!("[signals]\n{key} = {value}\n"));
         Cost::of(bench.command(&["policy", "apply", &policy(from), "--reason", "back"]));
         policy(to)
     };
@@ -164,18 +168,31 @@ fn filled_in(bench: &Bench, word: &str, tests: &[String], turn: usize) -> String
         "DISMISSAL" => event("alias_dismissed"),
         "SPLIT" => event("alias_split"),
         "BUDGET" => find(&["budget", "list"], "budgetId", &|budget| !budget["setBy"].is_null(), 0),
-        "INCIDENT" => find(&["incident", "list"], "id", &|incident| incident["host"] == format!("runner-{turn}"), 0),
+        "AFRESH" | "INCIDENT" => {
+            let in_force = bench.json(&["incident", "list"]).as_array().unwrap().clone();
+            for id in in_force.iter().filter(|own| own["liftedBy"].is_null()).filter_map(|own| own["id"].as_str()) {
+                bench.json(&["incident", "lift", id, "--reason", "to start again"]);
+            }
+            let declare = ["incident", "declare", "--from", "3h", "--signature", "TimeoutError", "--reason", "slow"];
+            let id = || bench.json(&declare)["id"].as_str().unwrap().to_owned();
+            let word = if word == "INCIDENT" { id() } else { "TimeoutError".into() };
+            Cost::of(bench.command(&["sync"]));
+            word
+        }
+        "NEW_OWNERS-TURN" => write(codeowners().replace("@acme/", &format!("@acme-{turn}/"))),
+        "branches-TURN.toml" => write(format!("[branches]\ndefault = [\"main\", \"trunk-{turn}\"]\n")),
+        "MIN_FLAKES_FROM_2_TO_4" => change_threshold("min_flakes", 2, 4),
         "CODEOWNERS-TURN" => write(format!("{}/docs/ @acme/writers-{turn}\n", codeowners())),
         "thresholds-TURN.toml" => write(format!("[signals]\nbroken_commits = {}\n", 2 + turn % 2)),
-        "WINDOW_FROM_7_TO_14" => change_window(7, 14),
-        "WINDOW_FROM_14_TO_7" => change_window(14, 7),
+        "WINDOW_FROM_7_TO_14" => change_threshold("window_days", 7, 14),
+        "WINDOW_FROM_14_TO_7" => change_threshold("window_days", 14, 7),
         "teams-TURN.toml" => write(format!("[teams.writers-{turn}]\nquota = 5\n")),
         "FROZEN" => {
             Cost::of(bench.command(&["freeze", "start", "--reason", "again"]));
             "done".into()
         }
         "JOB_RUN" => {
-            Cost::of(bench.job(&["ingest", "report.xml"], 0..2000));
+            Cost::of(bench.job(&["ingest", "report.xml"], 0..bench.size.tests / bench.size.shards));
             bench.latest_pipeline().to_string()
         }
         _ => named,
