@@ -25,6 +25,7 @@ pub fn run(bench: &Bench) {
     search(bench);
     read(bench);
     decide(bench);
+    decide_for_all(&Bench::filled(size, "upheaval"));
 }
 
 fn search(bench: &Bench) {
@@ -121,24 +122,36 @@ fn decide(bench: &Bench) {
         "policy apply thresholds-TURN.toml --reason review",
         "policy apply WINDOW_FROM_7_TO_14 --reason review",
         "policy apply WINDOW_FROM_14_TO_7 --reason review",
-        "policy apply MIN_FLAKES_FROM_2_TO_4 --reason review",
-        "policy apply branches-TURN.toml --reason review",
-        "owners import NEW_OWNERS-TURN",
         "retract JOB_RUN --reason mistake",
         "token create holder-TURN --role viewer",
         "token list",
         "token revoke holder-TURN",
     ] {
-        let mut turns = 0..;
-        let next = || {
-            let turn = turns.next().unwrap();
-            let words: Vec<String> = line.split(' ').map(|word| filled_in(bench, word, &tests, turn)).collect();
-            bench.command(&words.iter().map(String::as_str).collect::<Vec<_>>())
-        };
-        Cost::median(RUNS, next).print(line, "");
+        time_turns(bench, line, &tests);
     }
     let unproven = bench.command(&["close", &bench.queue("active")[0], "--fixed", "--reason", "hope"]);
     Cost::ending_in(&[3], unproven).print("close, refused for lack of proof", "");
+}
+
+/// These change hundreds or thousands of records on each turn, so they get a warehouse of their own.
+fn decide_for_all(bench: &Bench) {
+    for line in [
+        "policy apply MIN_FLAKES_FROM_2_TO_4 --reason review",
+        "policy apply branches-TURN.toml --reason review",
+        "owners import NEW_OWNERS-TURN",
+    ] {
+        time_turns(bench, line, &[]);
+    }
+}
+
+fn time_turns(bench: &Bench, line: &str, tests: &[String]) {
+    let mut turns = 0..;
+    let next = || {
+        let turn = turns.next().unwrap();
+        let words: Vec<String> = line.split(' ').map(|word| filled_in(bench, word, tests, turn)).collect();
+        bench.command(&words.iter().map(String::as_str).collect::<Vec<_>>())
+    };
+    Cost::median(RUNS, next).print(line, "");
 }
 
 /// What a word in capitals stands for on one of a line's turns. It makes whatever that needs.
