@@ -8,4 +8,5 @@ CREATE TABLE names (
 );
 CREATE INDEX names_counted ON names (repo, tests);
 
+CREATE INDEX events_by_test ON events (test_id) WHERE test_id IS NOT NULL;
 CREATE INDEX events_by_time ON events (at, kind);

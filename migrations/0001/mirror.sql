@@ -74,7 +74,6 @@ CREATE TABLE events (
   hash BLOB NOT NULL,
   feed_seq INTEGER NOT NULL
 );
-CREATE INDEX events_by_test ON events (test_id) WHERE test_id IS NOT NULL;
 
 CREATE TABLE notes (
   name TEXT PRIMARY KEY,

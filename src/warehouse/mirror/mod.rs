@@ -43,8 +43,7 @@ pub fn load_tests(db: &Db, desk: &mut Desk, tests: impl IntoIterator<Item = Test
 /// As [`load_tests`], for tests that have been read already.
 pub fn add_tests(db: &Db, desk: &mut Desk, mut tests: Vec<Test>) -> Result<()> {
     tests.retain(|test| !desk.tests.contains_key(&test.id));
-    let ids = tests.iter().map(|test| test.id).collect_vec();
-    let related = add(db, desk, &ids, tests, None)?;
+    let related = add(db, desk, tests, None)?;
     load_some(db, desk, related, None)
 }
 
@@ -56,13 +55,15 @@ fn load_some(db: &Db, desk: &mut Desk, mut wanted: Vec<TestId>, skip_live_at: Op
             return Ok(());
         }
         wanted.sort_unstable();
-        wanted = add(db, desk, &wanted, tests::by_ids(db, wanted.iter().copied())?, skip_live_at)?;
+        wanted = add(db, desk, tests::by_ids(db, wanted)?, skip_live_at)?;
     }
 }
 
-/// `found` are those of `ids` that exist. Returns the tests that they lead to.
-fn add(db: &Db, desk: &mut Desk, ids: &[TestId], found: Vec<Test>, skip_live_at: Option<Time>) -> Result<Vec<TestId>> {
-    entities::load_of_tests(db, desk, ids, skip_live_at)?;
+/// Returns the tests that these lead to.
+fn add(db: &Db, desk: &mut Desk, found: Vec<Test>, skip_live_at: Option<Time>) -> Result<Vec<TestId>> {
+    // The rows of neighbouring tests mostly share pages.
+    let ids = found.iter().sorted_unstable_by_key(|test| test.key).map(|test| test.id).collect_vec();
+    entities::load_of_tests(db, desk, &ids, skip_live_at)?;
     let pending = ids.iter().flat_map(|id| desk.pairs.of(*id)).filter(|pair| pair.is_pending());
     let related =
         pending.flat_map(|pair| pair.sides()).chain(found.iter().filter_map(|test| test.merged_into)).collect();
