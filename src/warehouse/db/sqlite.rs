@@ -1,6 +1,8 @@
 //! The SQLite engine.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use rusqlite::types::{Assign, ValueRef};
@@ -14,6 +16,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(15);
 const MOST_IDLE_CONNECTIONS: usize = 8;
 /// Each page is a system call to read and two to write, and SQLite's usual 4 KiB hold only two records.
 const PAGE_BYTES: u32 = 8192;
+const MANY_ROWS: u64 = 500;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Durability {
@@ -27,13 +30,14 @@ pub struct Sqlite {
     path: PathBuf,
     durability: Durability,
     pool: Pool<Link>,
+    checkpoint: Mutex<Option<JoinHandle<()>>>,
 }
 
 struct Link(rusqlite::Connection);
 
 impl Sqlite {
     pub fn new(path: &Path, durability: Durability) -> Self {
-        Self { path: path.into(), durability, pool: Pool::new(MOST_IDLE_CONNECTIONS) }
+        Self { path: path.into(), durability, pool: Pool::new(MOST_IDLE_CONNECTIONS), checkpoint: Mutex::default() }
     }
 
     /// Copies a database as of one moment, while others go on writing to it.
@@ -42,6 +46,16 @@ impl Sqlite {
         // In one step, or every write to the source would start it again.
         let backup = rusqlite::backup::Backup::new(&source.0, &mut copy)?;
         Ok(backup.run_to_completion(i32::MAX, Duration::from_millis(50), None)?)
+    }
+
+    /// Closing would do this anyway, but a command can answer from the log meanwhile.
+    fn start_checkpoint(&self) {
+        let mut running = self.checkpoint.lock().unwrap_or_else(PoisonError::into_inner);
+        if running.as_ref().is_none_or(JoinHandle::is_finished) {
+            let other = Self::new(&self.path, self.durability);
+            let fold = move || _ = other.connect().map(|link| link.script("PRAGMA wal_checkpoint"));
+            *running = Some(std::thread::spawn(fold));
+        }
     }
 
     fn connect(&self) -> rusqlite::Result<Link> {
@@ -58,6 +72,12 @@ impl Sqlite {
             use_write_ahead_log(&connection)?;
         }
         Ok(Link(connection))
+    }
+}
+
+impl Drop for Sqlite {
+    fn drop(&mut self) {
+        self.checkpoint.get_mut().unwrap_or_else(PoisonError::into_inner).take().map(JoinHandle::join);
     }
 }
 
@@ -83,7 +103,11 @@ impl Engine for Sqlite {
 
     fn with_connection(&self, access: Access, work: &mut dyn FnMut(&Db) -> Result<()>) -> Result<()> {
         let link = self.pool.take(access).map_or_else(|| self.connect(), Ok)?;
+        let changes_before = link.0.total_changes();
         let result = work(&link);
+        if self.durability == Durability::Relaxed && link.0.total_changes() - changes_before >= MANY_ROWS {
+            self.start_checkpoint();
+        }
         if link.0.is_autocommit() {
             self.pool.put_back(access, link);
         }
