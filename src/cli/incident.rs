@@ -149,9 +149,15 @@ struct Answer {
 }
 
 fn decide(context: &Context, action: Action, terms: &Terms) -> Result<()> {
-    let mut receipt = (!terms.dry_run).then(|| context.send(action.clone())).transpose()?;
-    let done = receipt.as_mut().and_then(|receipt| receipt.effect.take());
-    let effect = done.map_or_else(|| context.client()?.call(PreviewIncident { action }), Ok)?;
+    let (effect, receipt) = if terms.dry_run {
+        (context.client()?.call(PreviewIncident { action })?, None)
+    } else {
+        let mut receipt = context.send(action)?;
+        let untold = || {
+            Error::unreachable("the decision is stored, but its effect is untold").hint("see `flakedesk incident list`")
+        };
+        (receipt.effect.take().ok_or_else(untold)?, Some(receipt))
+    };
     let (summary, Effect { mut incident, shifts, tests }) = (effect.summary(), effect);
     incident.tests = tests;
     let lead = match &receipt {
