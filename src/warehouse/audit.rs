@@ -85,7 +85,7 @@ impl Call for VerifyChain {
 
     fn answer(self, warehouse: &Warehouse, _: &Actor) -> Result<Verification> {
         let last = warehouse.read(events::head)?.seq;
-        let length = (last / readers() as i64).saturating_add(1).max(FEWEST_LINKS_A_THREAD);
+        let length = (last / readers::count() as i64).saturating_add(1).max(FEWEST_LINKS_A_THREAD);
         let stretches =
             (1..=last.max(1)).step_by(length as usize).map(|first| first..=last.min(first.saturating_add(length - 1)));
         let checked: Vec<Result<Verification>> = std::thread::scope(|scope| {

@@ -5,21 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use super::db::{Db, damaged};
 use super::ingest::presence::ran_together;
-use super::mirror::{self, entities, events, tests};
+use super::mirror::{self, entities, events};
 use super::signals::{self, Effect};
-use super::{Call, Tx, Warehouse};
+use super::{Call, Tx, Warehouse, routing};
 use crate::domain::actor::{Actor, Permission};
-use crate::domain::decision::{Action, Decision, Needs, Outcome, Rule, decide, is_misrouted};
+use crate::domain::decision::{Action, Decision, Needs, Rule, decide};
 use crate::domain::desk::Desk;
-use crate::domain::entity::Row;
 use crate::domain::event::Event;
-use crate::domain::ids::{DecisionId, PairId, TestId};
+use crate::domain::ids::{DecisionId, PairId};
 use crate::domain::incident::Incident;
-use crate::domain::owner::Assignment;
 use crate::domain::pair::Pair;
-use crate::domain::record::Record;
 use crate::domain::review::Review;
-use crate::domain::{Result, Time};
+use crate::domain::{Result, Time, text};
 use crate::values;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,30 +40,30 @@ impl Call for Decision {
     }
 }
 
-pub fn apply(tx: &Tx, mut decision: Decision, actor: &Actor) -> Result<Receipt> {
+fn apply(tx: &Tx, mut decision: Decision, actor: &Actor) -> Result<Receipt> {
     let mut desk = load(&**tx, decision.action.rule(), tx.now)?;
     if let Action::Alias(alias) = &mut decision.action {
         alias.ran_together = ran_together(&**tx, &[[desk.test(alias.from)?, desk.test(alias.to)?]])? == [true];
     }
     let outcome = decide(&desk, &decision, actor, tx.now)?;
-    let mut receipt = keep_receipt(tx, decision.id, &mut desk, outcome)?;
-    receipt.effect = signals::follow(tx, &mut desk, &receipt.events)?;
-    if let Some(effect) = &receipt.effect {
-        let json = serde_json::to_string(effect).map_err(damaged)?;
-        tx.execute("UPDATE decisions SET effect = ?1 WHERE id = ?2", &values![json, decision.id])?;
+    let rerouting = decision.action.rule().reroutes().map(|reason| (reason, desk.clone()));
+    let mut summary = outcome.summary.clone();
+    let mut events = tx.store(&mut desk, outcome)?;
+    if let Some((reason, _)) = rerouting.filter(|(_, before)| !desk.routes_as(before)) {
+        let moved = routing::follow(tx, &desk, actor, decision.id, reason)?;
+        summary = format!("{summary}; {} changed owner", text::count(moved.len(), "open record"));
+        events.extend(moved);
     }
-    Ok(receipt)
+    let receipt = Receipt { effect: signals::follow(tx, &mut desk, &events)?, summary, events };
+    keep_receipt(tx, decision.id, &receipt).map(|()| receipt)
 }
 
-/// Stores an outcome, and the answer that the same decision gets if it is sent again.
-pub(super) fn keep_receipt(tx: &Tx, id: DecisionId, desk: &mut Desk, outcome: Outcome) -> Result<Receipt> {
-    let summary = outcome.summary.clone();
-    let events = tx.store(desk, outcome)?;
-    if let (Some(first), Some(last)) = (events.first(), events.last()) {
-        let columns = ["id", "first_event", "last_event", "summary"];
-        tx.append("decisions", &columns, &values![id, first.seq, last.seq, &summary])?;
-    }
-    Ok(Receipt { summary, events, effect: None })
+/// Stores the answer that the same decision gets if it is sent again.
+pub(super) fn keep_receipt(tx: &Tx, id: DecisionId, Receipt { summary, events, effect }: &Receipt) -> Result<()> {
+    let (Some(first), Some(last)) = (events.first(), events.last()) else { return Ok(()) };
+    let effect = effect.as_ref().map(serde_json::to_string).transpose().map_err(damaged)?;
+    let columns = ["id", "first_event", "last_event", "summary", "effect"];
+    tx.append("decisions", &columns, &values![id, first.seq, last.seq, summary, effect])
 }
 
 pub(super) fn earlier_receipt(tx: &Tx, id: DecisionId) -> Result<Option<Receipt>> {
@@ -98,7 +95,6 @@ pub fn load_subject(db: &Db, needs: Needs, now: Time) -> Result<Desk> {
     let tests = match needs {
         Needs::Nothing | Needs::Live => Vec::new(),
         Needs::Tests(tests) => tests,
-        Needs::Rerouted(setting) => rerouted(db, &desk, setting, now)?,
         Needs::Review(id) => {
             entities::get::<Review>(db, id)?.into_iter().for_each(|review| desk.put(review));
             desk.reviews.iter().flat_map(|review| &review.items).flat_map(|item| item.tests.clone()).collect()
@@ -121,16 +117,4 @@ pub fn load_subject(db: &Db, needs: Needs, now: Time) -> Result<Desk> {
     }
     mirror::load_tests(db, &mut desk, tests)?;
     Ok(desk)
-}
-
-/// The tests whose open records a setting would route otherwise. No record is read to tell.
-fn rerouted(db: &Db, settings: &Desk, setting: Row, now: Time) -> Result<Vec<TestId>> {
-    let mut after = settings.clone();
-    after.put(setting);
-    if after.routes_as(settings) {
-        return Ok(Vec::new());
-    }
-    let open = entities::live_tests::<Record>(db, now)?;
-    entities::of_tests::<Assignment>(db, &open)?.into_iter().for_each(|assignment| after.put(assignment));
-    Ok(tests::by_ids(db, open)?.iter().filter(|test| is_misrouted(&after, test)).map(|test| test.id).collect())
 }

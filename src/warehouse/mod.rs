@@ -15,7 +15,9 @@ pub mod mirror;
 pub mod notifications;
 pub mod prune;
 pub mod pulls;
+mod readers;
 pub mod retract;
+mod routing;
 mod schema;
 pub mod signals;
 pub mod snapshot;
@@ -27,7 +29,6 @@ pub mod tokens;
 pub mod totals;
 mod tx;
 
-use std::num::NonZero;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -56,11 +57,6 @@ pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const PACKS: bool = false;
 
     fn answer(self, warehouse: &Warehouse, actor: &Actor) -> Result<Self::Reply>;
-}
-
-/// How many threads, each with a connection, share a long read.
-fn readers() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get).min(4)
 }
 
 pub struct Warehouse {

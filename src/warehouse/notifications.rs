@@ -7,9 +7,7 @@ use uuid::Uuid;
 use super::db::{Db, damaged};
 use super::{Call, Tx, Warehouse, mirror};
 use crate::domain::actor::{Actor, Permission};
-use crate::domain::desk::Desk;
 use crate::domain::escalation::Trigger;
-use crate::domain::event::Event;
 use crate::domain::notification::{self, Alert, Notice, PATIENCE, Service, ServiceStatus, Topic, back_off};
 use crate::domain::report::Origin;
 use crate::domain::{Result, Span, Time};
@@ -21,21 +19,20 @@ const QUIET_AFTER_BACKFILL: Span = Span::days(1);
 const LAST_DIGEST: &str = "last digest week";
 const OPEN_ALERTS: &str = "open alerts";
 
-/// Queues the escalations among these events.
-pub(super) fn enqueue(tx: &Tx, desk: &Desk, events: &[Event]) -> Result<()> {
-    for event in events {
-        if let Some((subject, notice)) = Notice::of_escalation(event, desk)
-            && !echoes_a_backfill(tx, event, &notice)?
-        {
-            put(tx, subject, &notice)?;
+/// Queues escalations, each with its subject.
+pub(super) fn enqueue(tx: &Tx, notices: &[(Uuid, Notice)]) -> Result<()> {
+    for (subject, notice) in notices {
+        if !echoes_a_backfill(tx, notice)? {
+            put(tx, *subject, notice)?;
         }
     }
     Ok(())
 }
 
 /// Old runs are charged to budgets like any other, but what they spent is no news to anyone.
-fn echoes_a_backfill(tx: &Tx, event: &Event, notice: &Notice) -> Result<bool> {
-    let (Topic::Escalation(Trigger::BudgetExhausted), Some(repo)) = (&notice.topic, &event.repo) else {
+fn echoes_a_backfill(tx: &Tx, notice: &Notice) -> Result<bool> {
+    let repo = notice.items.first().and_then(|item| item.repo.as_ref());
+    let (Topic::Escalation(Trigger::BudgetExhausted), Some(repo)) = (&notice.topic, repo) else {
         return Ok(false);
     };
     let sql = "SELECT run_key FROM runs WHERE repo = ?1 AND origin = ?2 AND received_at > ?3 LIMIT 1";

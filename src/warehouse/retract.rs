@@ -58,9 +58,10 @@ impl Retract {
             .with("commits", runs.iter().map(|run| &run.job.commit).unique().join(" "))
             .with("reports", runs.iter().map(|run| run.report).unique().join(" "));
         let rest = if runs.iter().any(|run| run.pruned) { "; those that were pruned stay in the totals" } else { "" };
-        change.say(format!("{} of the job run {} removed{rest}", text::count(attempts, "attempt"), self.job_run_id));
+        let summary = format!("{} of the job run {} removed{rest}", text::count(attempts, "attempt"), self.job_run_id);
         let outcome = change.finish();
-        let receipt = keep_receipt(tx, self.id, &mut desk, outcome)?;
+        let receipt = Receipt { summary, events: tx.store(&mut desk, outcome)?, effect: None };
+        keep_receipt(tx, self.id, &receipt)?;
         followers.finish(tx, &mut desk, &mut Ingested::default())?;
         Ok(receipt)
     }

@@ -1,5 +1,6 @@
 //! The sweep: all that time alone triggers. It is safe to run twice, or from two servers.
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -92,9 +93,8 @@ fn run(tx: &Tx) -> Result<()> {
     }
     overdue.retain(|escalation| escalation::is_news(escalation, &desk));
     mirror::load_tests(db, &mut desk, overdue.iter().filter_map(|escalation| escalation.test_id))?;
-    for escalation in overdue {
-        tx.change(&mut desk, &system, |change| escalate(change, escalation))?;
-    }
+    let most_pressing = overdue.into_iter().unique_by(|escalation| escalation.id);
+    tx.change(&mut desk, &system, |change| most_pressing.into_iter().try_for_each(|raised| escalate(change, raised)))?;
     if is_quiet {
         return Ok(());
     }

@@ -16,6 +16,7 @@ use crate::domain::entity::{Entity, Row};
 use crate::domain::event::Event;
 use crate::domain::feed::StoredEntity;
 use crate::domain::identity::{Test, TestKey};
+use crate::domain::notification::Notice;
 use crate::domain::{Result, Time};
 use crate::values;
 
@@ -23,12 +24,37 @@ pub struct Tx<'a> {
     db: &'a Db<'a>,
     /// For reading, on any thread, the warehouse as it was before this transaction.
     pub(super) committed: &'a Database,
-    /// Runs, signals or trails may differ from those that are committed.
-    pub(super) has_judged: Cell<bool>,
+    /// Tests, their runs or their entities may differ from those that are committed.
+    pub(super) has_changed_tests: Cell<bool>,
     /// Read after the lock was taken.
     pub now: Time,
     seq_before: i64,
     seq: Cell<i64>,
+}
+
+/// An outcome as it is stored, which any thread can prepare.
+pub(super) struct Encoded {
+    tests: Vec<Test>,
+    rows: Vec<StoredEntity>,
+    events: Vec<Event>,
+    notices: Vec<(Uuid, Notice)>,
+}
+
+impl Encoded {
+    pub fn of(desk: &Desk, Outcome { tests, rows, events, .. }: Outcome) -> Result<Self> {
+        let notices = events.iter().filter_map(|event| Notice::of_escalation(event, desk)).collect();
+        Ok(Self {
+            tests: tests.into_iter().rev().unique_by(|test| test.id).collect(),
+            rows: encode(&rows)?,
+            events,
+            notices,
+        })
+    }
+}
+
+/// Of two versions of a row, the later wins.
+fn encode(rows: &[Row]) -> Result<Vec<StoredEntity>> {
+    rows.iter().rev().unique_by(|row| (row.kind(), row.index().key)).map(mirror::entities::stored).collect()
 }
 
 impl<'a> Deref for Tx<'a> {
@@ -42,7 +68,7 @@ impl<'a> Deref for Tx<'a> {
 impl<'a> Tx<'a> {
     pub(super) fn begin(db: &'a Db<'a>, committed: &'a Database, now: Time) -> Result<Self> {
         let seq = super::feed::last_seq(db)?;
-        Ok(Self { db, committed, has_judged: Cell::new(false), now, seq_before: seq, seq: Cell::new(seq) })
+        Ok(Self { db, committed, has_changed_tests: Cell::new(false), now, seq_before: seq, seq: Cell::new(seq) })
     }
 
     pub(super) fn finish(self) -> Result<()> {
@@ -60,6 +86,7 @@ impl<'a> Tx<'a> {
 
     /// No test may repeat.
     pub fn put_tests(&self, tests: &[Test]) -> Result<()> {
+        self.has_changed_tests.set(true);
         if let Some(last) = mirror::tests::put(self.db, tests, Some(self.take_numbers(tests.len())))? {
             super::test_feed::note_created(self.db, self.seq.get(), last)?;
         }
@@ -70,10 +97,9 @@ impl<'a> Tx<'a> {
         mirror::sightings::put(self.db, rows, self.take_numbers(rows.len()))
     }
 
-    /// Stores derived state, which needs no event. Of two versions of a row, the later wins.
+    /// Stores derived state, which needs no event.
     pub fn put(&self, rows: &[Row]) -> Result<()> {
-        let latest = rows.iter().rev().unique_by(|row| (row.kind(), row.index().key));
-        self.put_stored(&latest.map(mirror::entities::stored).collect::<Result<Vec<_>>>()?)
+        self.put_stored(&encode(rows)?)
     }
 
     pub fn delete<T: Entity>(&self, keys: impl IntoIterator<Item = impl Into<Uuid>>) -> Result<()> {
@@ -90,24 +116,29 @@ impl<'a> Tx<'a> {
     }
 
     pub(super) fn put_stored(&self, rows: &[StoredEntity]) -> Result<()> {
+        self.has_changed_tests.update(|has| has || rows.iter().any(|row| row.tests[0].is_some()));
         mirror::entities::put(self.db, rows, self.take_numbers(rows.len()))
     }
 
     /// Stores what a rule decided, chains its events, and brings `desk` up to date.
-    pub fn store(&self, desk: &mut Desk, mut outcome: Outcome) -> Result<Vec<Event>> {
-        if !outcome.tests.is_empty() {
-            self.put_tests(&outcome.tests.iter().rev().unique_by(|test| test.id).cloned().collect::<Vec<_>>())?;
-        }
-        if !outcome.rows.is_empty() {
-            self.put(&outcome.rows)?;
-        }
-        if !outcome.events.is_empty() {
-            super::audit::link(self.db, &mut outcome.events)?;
-            mirror::events::append(self.db, &outcome.events, self.take_numbers(outcome.events.len()))?;
-            super::notifications::enqueue(self, desk, &outcome.events)?;
-        }
+    pub fn store(&self, desk: &mut Desk, outcome: Outcome) -> Result<Vec<Event>> {
         outcome.apply_to(desk);
-        Ok(outcome.events)
+        self.write(Encoded::of(desk, outcome)?)
+    }
+
+    pub(super) fn write(&self, Encoded { tests, rows, mut events, notices }: Encoded) -> Result<Vec<Event>> {
+        if !tests.is_empty() {
+            self.put_tests(&tests)?;
+        }
+        if !rows.is_empty() {
+            self.put_stored(&rows)?;
+        }
+        if !events.is_empty() {
+            super::audit::link(self.db, &mut events)?;
+            mirror::events::append(self.db, &events, self.take_numbers(events.len()))?;
+            super::notifications::enqueue(self, &notices)?;
+        }
+        Ok(events)
     }
 
     /// Runs a rule of the warehouse's own, such as the sweep's, and stores what it decided.

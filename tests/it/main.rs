@@ -20,6 +20,7 @@ mod console;
 mod console_duties;
 mod console_pictures;
 mod console_terminal;
+mod crowds;
 mod demo;
 mod everywhere;
 mod faults;

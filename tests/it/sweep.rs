@@ -3,8 +3,10 @@
 use flakedesk::clock;
 use flakedesk::domain::actor::Actor;
 use flakedesk::domain::decision::{Close, Decision, OnTest};
+use flakedesk::domain::escalation::Escalation;
 use flakedesk::domain::event::{Event, EventKind};
 use flakedesk::domain::{Result, Span, Time};
+use flakedesk::warehouse::mirror::entities;
 use flakedesk::warehouse::sweep::Sweep;
 use flakedesk::warehouse::{Call, Warehouse};
 
@@ -47,6 +49,22 @@ fn unacked_candidates_stalled_fixes_and_full_quotas_are_raised() {
     assert_eq!(triggers_after(&ana, 3), ["over_quota", "unacked_candidate"]);
     assert_eq!(triggers_after(&ana, 5), ["over_quota", "stalled_fix", "unacked_candidate"]);
     assert!(ana.record(&fixing)["ownerUser"].is_null());
+}
+
+#[test]
+fn new_rules_of_ownership_answer_no_escalation_and_review_no_record() {
+    let ana = Machine::on_sqlite();
+    let test = ana.candidate(CART);
+    assert_eq!(triggers_after(&ana, 3), ["unacked_candidate"]);
+    ana.ok(&["policy", "apply", &ana.write("policy.toml", "[routing]\ndefault_team = 'web'"), "--reason", "route"]);
+    ana.ok(&["owners", "import", &ana.write("CODEOWNERS", "* @acme/pay")]);
+    let seen_to = || {
+        let raised = ana.client().warehouse().unwrap().read(entities::all::<Escalation>).unwrap();
+        (raised[0].answered_by.is_some(), ana.record(&test)["lastReviewedAt"].is_string())
+    };
+    assert_eq!((ana.events("owner_change").len(), seen_to()), (2, (false, false)));
+    ana.ok(&["assign", &test, "--owner", "platform"]);
+    assert_eq!(seen_to(), (true, true));
 }
 
 #[test]

@@ -45,12 +45,14 @@ pub struct Change<'a> {
     pub id: DecisionId,
     pub now: Time,
     pub(super) seen: Option<DecisionId>,
+    /// Someone has looked at the records that it saves.
+    pub(super) is_by_hand: bool,
     pub(super) outcome: Outcome,
 }
 
 impl<'a> Change<'a> {
     pub fn new(desk: &'a Desk, actor: &'a Actor, id: DecisionId, now: Time) -> Self {
-        Self { desk, actor, id, now, seen: None, outcome: Outcome::default() }
+        Self { desk, actor, id, now, seen: None, is_by_hand: !actor.is_system(), outcome: Outcome::default() }
     }
 
     pub fn finish(self) -> Outcome {
@@ -117,11 +119,11 @@ impl<'a> Change<'a> {
         if !matches!(kind, OwnerAck | Note | ExtensionApproval | Escalation) {
             record.version = Version { decision: self.id, actor: self.actor.name.clone(), kind, at: self.now };
         }
-        if !self.actor.is_system() {
+        if self.is_by_hand {
             record.last_reviewed_at = Some(self.now);
         }
         // A note alone answers nothing: agents may leave those.
-        if (!self.actor.is_system() && kind != Note) || moves {
+        if (self.is_by_hand && kind != Note) || moves {
             self.answer_escalation(record.test_id);
         }
         self.put(record.clone());

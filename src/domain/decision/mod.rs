@@ -32,7 +32,7 @@ pub use extend::{Approve, Extend};
 pub use import::{ForeignAlias, ForeignEvent, ForeignRecord};
 pub use incident::{DeclareIncident, LiftIncident};
 pub use merge::Merge;
-pub use ownership::{Ack, Assign, ImportOwners, is_misrouted};
+pub use ownership::{Ack, Assign, ImportOwners, is_misrouted, reroute_all};
 pub use promote::Promote;
 pub use proposal::{Propose, Reject, reopen};
 pub use reassess::{close_if_proven, reassess};
@@ -48,7 +48,6 @@ pub use waive::Waive;
 
 use super::actor::{Actor, Permission};
 use super::desk::Desk;
-use super::entity::Row;
 use super::identity::Test;
 use super::ids::{DecisionId, IncidentId, PairId, TestId};
 use super::pair::Pair;
@@ -77,8 +76,6 @@ pub enum Needs {
     Incident(IncidentId),
     /// The review, and the tests on its agenda.
     Review(Uuid),
-    /// The open records that this setting, once stored, would route otherwise.
-    Rerouted(Row),
     /// Everything that the console shows.
     Live,
 }
@@ -98,6 +95,11 @@ pub trait Rule {
     }
 
     fn apply(&self, change: &mut Change) -> Result<()>;
+
+    /// If it stores a setting that open records are routed by: the reason that their new owners are given.
+    fn reroutes(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// A rule about one test.

@@ -4,10 +4,10 @@ use clap::Args;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Needs, Rule, Step};
+use super::{Change, Rule, Step};
 use crate::domain::actor::{Permission, same_person};
 use crate::domain::desk::Desk;
-use crate::domain::entity::{Row, key_of};
+use crate::domain::entity::key_of;
 use crate::domain::event::EventKind;
 use crate::domain::identity::Test;
 use crate::domain::ids::{TestId, digest};
@@ -132,24 +132,20 @@ pub(super) fn reroute(change: &mut Change, record: &Record, reason: &str) -> Res
     Ok(Some(moved))
 }
 
-/// Routes the desk's open records as if a setting were stored; says how many changed hands.
-pub(super) fn reroute_all(change: &mut Change, setting: Row, reason: &str) -> Result<usize> {
-    let mut after = change.desk.clone();
-    after.put(setting);
-    let (mut routing, mut moved) = (Change::new(&after, change.actor, change.id, change.now), 0);
-    for record in after.records.iter().filter(|record| record.state.is_open()) {
-        if reroute(&mut routing, record, reason)?.is_some() {
-            moved += 1;
-            continue;
-        }
-        // The team's channel, rotation or SLA may have changed without it.
-        let route = after.owner(after.test(record.test_id)?);
-        if route.owner_team.is_some() {
-            assign(&mut routing, &mut record.clone(), &route, record.owner_user.clone());
+/// Routes the desk's open records by its settings. Whoever changed those has not thereby looked at any record.
+pub fn reroute_all(change: &mut Change, reason: &str) -> Result<()> {
+    let desk = change.desk;
+    change.is_by_hand = false;
+    for record in desk.records.iter().filter(|record| record.state.is_open()) {
+        if reroute(change, record, reason)?.is_none() {
+            // The team's channel, rotation or SLA may have changed without it.
+            let route = desk.owner(desk.test(record.test_id)?);
+            if route.owner_team.is_some() {
+                assign(change, &mut record.clone(), &route, record.owner_user.clone());
+            }
         }
     }
-    change.outcome.extend(routing.finish());
-    Ok(moved)
+    Ok(())
 }
 
 /// Record that the owner has taken a record on
@@ -193,8 +189,8 @@ impl Rule for ImportOwners {
         Permission::ImportOwners
     }
 
-    fn needs(&self) -> Needs {
-        Needs::Rerouted(self.0.clone().into())
+    fn reroutes(&self) -> Option<&'static str> {
+        Some("CODEOWNERS changed")
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {
@@ -217,8 +213,7 @@ impl Rule for ImportOwners {
         change
             .event(EventKind::OwnersImported, Some(&file.repo), &rules)
             .with("sha256", hex::encode(digest(&[file.text.as_bytes()])));
-        let moved = reroute_all(change, file.clone().into(), "CODEOWNERS changed")?;
-        change.say(format!("{rules}; {} changed owner", text::count(moved, "open record")));
+        change.say(rules);
         Ok(())
     }
 }

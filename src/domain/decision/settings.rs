@@ -3,8 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ownership::reroute_all;
-use super::{Change, Needs, Rule};
+use super::{Change, Rule};
 use crate::domain::actor::Permission;
 use crate::domain::event::EventKind;
 use crate::domain::policy::{Policy, StoredPolicy};
@@ -22,9 +21,8 @@ impl Rule for ApplyPolicy {
         Permission::Administer
     }
 
-    fn needs(&self) -> Needs {
-        let setting = |policy| Needs::Rerouted(StoredPolicy { policy, ..StoredPolicy::default() }.into());
-        Policy::parse(&self.text).map_or(Needs::Nothing, setting)
+    fn reroutes(&self) -> Option<&'static str> {
+        Some("the policy changed")
     }
 
     fn apply(&self, change: &mut Change) -> Result<()> {
@@ -32,12 +30,10 @@ impl Rule for ApplyPolicy {
         let version = change.desk.stored_policy().version + 1;
         let (policy, applied_by) = (Policy::parse(&self.text)?, change.actor.name.clone());
         let stored = StoredPolicy { version, policy, text: self.text.clone(), applied_by, applied_at: change.now };
-        change.put(stored.clone());
+        change.put(stored);
         // Only the latest policy is stored, so the trail keeps every version's text.
         change.event(EventKind::PolicyApplied, None, &reason).with("version", version).with("text", &self.text);
-        let moved = reroute_all(change, stored.into(), "the policy changed")?;
-        change
-            .say(format!("policy version {version} is in force; {} changed owner", text::count(moved, "open record")));
+        change.say(format!("policy version {version} is in force"));
         Ok(())
     }
 }

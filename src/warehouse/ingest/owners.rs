@@ -15,7 +15,7 @@ use crate::domain::policy::BranchClass;
 use crate::domain::report::JobRun;
 use crate::values;
 use crate::warehouse::db::Db;
-use crate::warehouse::{Call, Warehouse, decide, mirror};
+use crate::warehouse::{Call, Warehouse, mirror};
 
 /// Import a CODEOWNERS file, if it has changed and is from the default branch's latest commit.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -38,7 +38,7 @@ impl Call for OfferOwners {
             return Ok(None);
         }
         let decision = Decision { id: new_decision_id(), seen: None, action: ImportOwners(self.codeowners).into() };
-        Ok(Some(warehouse.write(|tx| decide::apply(tx, decision, actor))?.summary))
+        Ok(Some(warehouse.call(actor, decision)?.summary))
     }
 }
 

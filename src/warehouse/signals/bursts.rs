@@ -25,10 +25,10 @@ use crate::warehouse::mirror::tests;
 const LEAD: Span = Span::days(2);
 const JOB_RUNS_AT_ONCE: usize = 256;
 
-pub fn since(db: &Db, repo: &str, start: Time) -> Result<Vec<Burst>> {
-    let sql = "SELECT document FROM bursts WHERE repo = ?1 AND started_at >= ?2";
+pub fn between(db: &Db, repo: &str, start: Time, end: Time) -> Result<Vec<Burst>> {
+    let sql = "SELECT document FROM bursts WHERE repo = ?1 AND started_at >= ?2 AND started_at < ?3";
     let read =
-        db.all(sql, &values![repo, start], |row| serde_json::from_str::<Vec<Burst>>(row.get(0)?).map_err(damaged));
+        db.all(sql, &values![repo, start, end], |row| serde_json::from_str::<Vec<Burst>>(row.get(0)?).map_err(damaged));
     Ok(read?.concat())
 }
 

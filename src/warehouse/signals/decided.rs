@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Docket, trail, with_open_records};
+use super::{Case, Docket, trail};
 use crate::domain::classify::look_back;
 use crate::domain::desk::Desk;
 use crate::domain::event::EventKind;
@@ -11,6 +11,7 @@ use crate::domain::ids::{IncidentId, PairId, digest};
 use crate::domain::incident::Incident;
 use crate::domain::pair::Pair;
 use crate::domain::policy::Signals;
+use crate::domain::record::Record;
 use crate::domain::signal::CLASSIFIER_VERSION;
 use crate::domain::{Result, Span, Time};
 use crate::values;
@@ -71,13 +72,14 @@ impl Docket {
         let is_new_classifier = before.classifier_version != now.classifier_version;
         if is_new_classifier || before.rules != now.rules {
             self.keys.extend(trail::survivors(&**tx)?.into_iter().map(|(_, key, _)| key));
-            self.ids.extend(with_open_records(tx)?);
+            self.ids.extend(entities::live_tests::<Record>(&**tx, tx.now)?);
         } else if before.thresholds != now.thresholds {
             for (repo, key, id) in trail::survivors(&**tx)? {
-                self.repos.entry(repo).or_default().restated.insert(key, id);
+                self.repos.entry(repo).or_default().cases.insert(key, Case::Restated(key, id));
             }
         }
         if is_new_classifier {
+            tx.has_changed_tests.set(true);
             tx.execute("DELETE FROM trails", &[])?;
         }
         let has_new_outages = is_new_classifier || !now.thresholds.finds_outages_as(&before.thresholds);
@@ -104,8 +106,7 @@ impl Docket {
         let failed = "SELECT DISTINCT test_key FROM runs r CROSS JOIN failures f \
                       WHERE r.started_at >= ?1 AND r.started_at < ?2 AND f.run_key = r.run_key";
         let failed = tx.all(failed, &between(Signals::window), |row| row.get::<TestKey>(0))?;
-        self.keys
-            .extend(failed.into_iter().filter(|key| !self.repos.values().any(|own| own.restated.contains_key(key))));
+        self.keys.extend(failed.into_iter().filter(|key| !self.repos.values().any(|own| own.cases.contains_key(key))));
         let with_failures = "SELECT repo, job_run_id, started_at FROM runs r WHERE started_at >= ?1 AND started_at < ?2 \
                              AND EXISTS (SELECT 1 FROM failures f WHERE f.run_key = r.run_key)";
         tx.each(with_failures, &between(look_back), &mut |row| {

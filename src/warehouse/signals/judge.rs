@@ -1,18 +1,14 @@
-//! Runs the classifier on tests, stores the signals that changed, and lets each record follow its evidence.
+//! Runs the classifier on batches of tests.
 
-use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::companions::Companions;
 use super::messages::Messages;
 use super::past::{Lineage, Past, TESTS_AT_ONCE, Wanted};
-use super::{Shift, trail};
-use crate::clock::new_decision_id;
+use super::trail;
 use crate::domain::Result;
-use crate::domain::actor::Actor;
 use crate::domain::classify::burst::OUTAGE_GAP;
 use crate::domain::classify::{self, Classifier, Outages};
-use crate::domain::decision::{Change, Outcome, reassess};
 use crate::domain::desk::Desk;
 use crate::domain::entity::{Entity, Row};
 use crate::domain::history::Observation;
@@ -20,7 +16,6 @@ use crate::domain::identity::{Test, TestKey};
 use crate::domain::ids::TestId;
 use crate::domain::policy::StoredPolicy;
 use crate::domain::signal::{Signal, Verdict};
-use crate::warehouse::Tx;
 use crate::warehouse::mirror;
 
 pub struct Finding<'a> {
@@ -106,7 +101,7 @@ impl Finding<'_> {
         row
     }
 
-    fn keep_trails(&self, desk: &Desk, writes: &mut trail::Writes) -> Result<()> {
+    pub fn keep_trails(&self, desk: &Desk, writes: &mut trail::Writes) -> Result<()> {
         for (id, key, trail) in &self.lineage.trails {
             match (desk.signals.get(self.test), desk.open_record(self.test)) {
                 (None, None) => writes.forget(*key),
@@ -116,50 +111,6 @@ impl Finding<'_> {
         }
         Ok(())
     }
-}
-
-/// Only the tests in `kept` stay on the desk, which bounds its memory.
-pub fn and_store(
-    tx: &Tx,
-    desk: &mut Desk,
-    past: &mut Past,
-    tests: Vec<Test>,
-    kept: &HashSet<TestId>,
-) -> Result<Vec<Shift>> {
-    let mut lapsed = tests.iter().filter(|test| test.merged_into.is_some()).map(|retired| retired.id).collect_vec();
-    let batches = batches(past, desk, tests)?;
-    lapsed.retain(|id| desk.signals.get(*id).is_some());
-    lapsed.iter().for_each(|id| desk.remove(Signal::KIND, (*id).into()));
-
-    let (system, id, mut companions, mut shifts) =
-        (Actor::system(), new_decision_id(), Companions::default(), Vec::new());
-    for batch in batches {
-        let (mut changed, mut outcome, mut trails) = (Vec::new(), Outcome::default(), trail::Writes::new(past.repo));
-        let passing = batch.iter().map(|test| test.id).filter(|id| !kept.contains(id)).collect_vec();
-        each(past, desk, batch, |past, desk, mut finding| {
-            let (before, verdicts) = (desk.signals.get(finding.test), finding.verdicts(desk));
-            finding.explain(past, &mut companions, before)?;
-            lapsed.extend(before.filter(|_| finding.signal.is_none()).map(|before| before.test_id));
-            let is_news = finding.signal.as_ref().is_some_and(|signal| is_news(signal, before));
-            changed.extend(finding.show_on(desk).filter(|_| is_news));
-            let mut change = Change::new(desk, &system, id, tx.now);
-            reassess(&mut change, desk.test(finding.test)?, &finding.history)?;
-            let own = change.finish();
-            shifts.extend(Shift::of(desk, finding.test, verdicts, &own.events));
-            // A record that opens or closes changes which trail is kept.
-            if !own.events.is_empty() {
-                own.apply_to(desk);
-            }
-            outcome.extend(own);
-            finding.keep_trails(desk, &mut trails)
-        })?;
-        tx.put(&changed)?;
-        tx.store(desk, outcome)?;
-        trails.store(&**tx)?;
-        passing.into_iter().for_each(|test| desk.forget(test));
-    }
-    tx.delete::<Signal>(lapsed)?;
-    Ok(shifts)
 }
 
 /// That the window has moved on, or that a newer policy agrees, is by itself not worth a row in the feed.

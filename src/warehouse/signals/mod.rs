@@ -3,6 +3,7 @@
 
 mod bursts;
 mod companions;
+mod court;
 mod decided;
 mod effect;
 mod failures;
@@ -10,18 +11,22 @@ mod judge;
 mod messages;
 mod past;
 mod preview;
-mod restate;
+mod shared;
 mod trail;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 pub use effect::{Effect, Shift};
 use foldhash::HashSet;
 use itertools::Itertools;
 pub use preview::PreviewIncident;
+pub(super) use trail::keys_in_order;
 
+use self::court::Rulings;
 use self::decided::REINTERPRETING;
-use self::past::Past;
+use self::past::{Past, TESTS_AT_ONCE};
+use self::shared::Case;
 use super::Tx;
 use super::ingest::StoredRun;
 use super::mirror::{self, entities, tests};
@@ -59,8 +64,8 @@ struct Changes {
     /// Declared, lifted or put back.
     incidents: Vec<Incident>,
     tests: Vec<Test>,
-    /// Tests that new thresholds reach. They take a shorter way, where the transaction has changed no past.
-    restated: BTreeMap<TestKey, TestId>,
+    /// Tests that other connections can judge.
+    cases: BTreeMap<TestKey, Case>,
 }
 
 impl Changes {
@@ -85,13 +90,14 @@ impl Judged {
 
 impl Docket {
     pub fn stored(&mut self, tx: &Tx, desk: &Desk, run: &StoredRun) -> Result<()> {
+        tx.has_changed_tests.set(true);
         let at = run.facts.at;
         let (first, last) =
             run.executions.iter().map(|execution| execution.key).minmax().into_option().unwrap_or_default();
         let heeding = trail::heeding(&**tx, first, last, at)?;
         let recorded = match &mut self.recorded {
             Some(recorded) => recorded,
-            none => none.insert(with_open_records(tx)?.into_iter().collect()),
+            none => none.insert(entities::live_tests::<Record>(&**tx, tx.now)?.into_iter().collect()),
         };
         let changes = self.repos.entry(run.job.repo.clone()).or_default();
         changes.runs.insert(run.facts.key);
@@ -115,33 +121,38 @@ impl Docket {
 
     /// Judges it all. `desk` holds the settings, and never goes stale.
     pub fn finish(mut self, tx: &Tx, desk: &mut Desk) -> Result<Judged> {
-        let has_new_past = tx.has_judged.replace(true) || !self.repos.is_empty();
         self.add_decisions(tx, desk)?;
-        if has_new_past || !self.ids.is_empty() {
-            self.keys
-                .extend(self.repos.values_mut().flat_map(|changes| std::mem::take(&mut changes.restated).into_keys()));
+        let (db, mut rulings, mut victims) = (&**tx, Rulings::new(), 0);
+        let can_share = !tx.has_changed_tests.replace(true) && desk.tests.is_empty();
+        let has_cases = self.repos.values().any(|changes| !changes.cases.is_empty());
+        if !can_share {
+            self.keys.extend(self.repos.values_mut().flat_map(|changes| take(&mut changes.cases).into_keys()));
+        } else if has_cases || self.keys.len() + self.ids.len() > TESTS_AT_ONCE {
+            for (repo, key, id) in trail::survivors(db)? {
+                if self.keys.remove(&key) | self.ids.remove(&id) {
+                    self.repos.entry(repo).or_default().cases.insert(key, Case::Whole(key));
+                }
+            }
         }
-        let (db, mut judged) = (&**tx, Judged::default());
         let found = tests::by_keys(db, self.keys.iter().copied())?;
         found.iter().for_each(|test| _ = self.ids.remove(&test.id));
         for test in found.into_iter().chain(tests::by_ids(db, self.ids)?) {
             self.repos.entry(test.repo.clone()).or_default().tests.push(test);
         }
         for (repo, mut changes) in self.repos {
-            let mut past = Past::new(db, desk.policy(), &repo, tx.now, std::mem::take(&mut changes.runs));
-            let (reached, victims) = bursts::review(tx, &mut past, &changes)?;
-            judged.victims += victims;
-            changes.restated.retain(|key, _| !self.keys.contains(key) && !reached.contains(key));
-            let left = restate::signals(tx, desk, &mut past, &changes.restated)?;
-            changes.tests.extend(tests::by_keys(db, reached.difference(&self.keys).copied().chain(left))?);
-            judged.shifts.extend(judge::and_store(tx, desk, &mut past, changes.tests, &changes.failed)?);
+            let mut past = Past::new(db, desk.policy(), &repo, tx.now, take(&mut changes.runs));
+            let (mut reached, own_victims) = bursts::review(tx, &mut past, &changes)?;
+            victims += own_victims;
+            if can_share && !reached.is_empty() {
+                let followed = trail::survivors(db)?.into_iter().filter(|(_, key, _)| reached.remove(key));
+                changes.cases.extend(followed.map(|(_, key, _)| (key, Case::Whole(key))));
+            }
+            shared::judge(tx, desk, &mut past, &changes.cases.into_values().collect_vec(), &mut rulings)?;
+            changes.tests.extend(tests::by_keys(db, reached.difference(&self.keys).copied())?);
+            rulings.judge(tx, desk, &mut past, changes.tests, &changes.failed)?;
         }
-        Ok(judged)
+        Ok(Judged { shifts: rulings.shifts, victims })
     }
-}
-
-fn with_open_records(tx: &Tx) -> Result<Vec<TestId>> {
-    entities::live_tests::<Record>(&**tx, tx.now)
 }
 
 /// Brings signals in line with what has just been decided. If that was an incident, it says what has changed.

@@ -34,8 +34,6 @@ pub struct Past<'a> {
     pub now: Time,
     pub bursts: Vec<Burst>,
     pub incidents: Vec<Incident>,
-    /// Read as if it were stored.
-    pub supposed: Option<Incident>,
     pub old_commits: OldCommits,
     outages_since: Time,
     /// The runs that this transaction has changed, which stored trails know nothing of.
@@ -54,21 +52,19 @@ pub struct Lineage {
 
 impl<'a> Past<'a> {
     pub fn new(db: &'a Db<'a>, policy: &Policy, repo: &'a str, now: Time, changed: BTreeSet<i64>) -> Self {
-        let (bursts, incidents, supposed, old_commits, runs, signatures) = Default::default();
+        let (bursts, incidents, old_commits, runs, signatures) = Default::default();
         let (policy, outages_since) = (policy.clone(), Time(i64::MAX));
-        Self {
-            db,
-            policy,
-            repo,
-            now,
-            bursts,
-            incidents,
-            supposed,
-            old_commits,
-            outages_since,
-            changed,
-            runs,
-            signatures,
+        Self { db, policy, repo, now, bursts, incidents, old_commits, outages_since, changed, runs, signatures }
+    }
+
+    /// Makes others like it, for other connections. They start from the outages that it holds, stored or not.
+    pub fn copier(&self) -> impl for<'b> Fn(&'b Db<'b>, &'b str) -> Past<'b> + Sync + use<'_> {
+        let Self { policy, now, bursts, incidents, outages_since, changed, .. } = self;
+        |db, repo| Past {
+            bursts: bursts.clone(),
+            incidents: incidents.clone(),
+            outages_since: *outages_since,
+            ..Past::new(db, policy, repo, *now, changed.clone())
         }
     }
 
@@ -80,22 +76,18 @@ impl<'a> Past<'a> {
         self.changed.contains(&run)
     }
 
-    /// Makes `bursts` and `incidents` hold all from a time on.
+    /// Makes `bursts` and `incidents` hold all from a time on. Those that they hold already stay as they are.
     pub fn load_outages(&mut self, since: Time) -> Result<()> {
         if since < self.outages_since {
+            let mut bursts = bursts::between(self.db, self.repo, since, self.outages_since)?;
+            bursts.retain(|burst| self.bursts.iter().all(|own| own.job_run_id != burst.job_run_id));
+            let mut incidents = entities::live::<Incident>(self.db, since)?;
+            incidents.retain(|other| other.repo == self.repo && self.incidents.iter().all(|own| own.id != other.id));
+            self.bursts.extend(bursts);
+            self.incidents.extend(incidents);
             self.outages_since = since;
-            self.bursts = bursts::since(self.db, self.repo, since)?;
-            self.incidents = entities::live(self.db, since)?;
-            let replaced = self.supposed.as_ref().map(|supposed| supposed.id);
-            self.incidents.retain(|incident| incident.repo == self.repo && Some(incident.id) != replaced);
-            self.incidents.extend(self.supposed.clone());
         }
         Ok(())
-    }
-
-    /// Takes these for all there are, and loads none.
-    pub fn assume_outages(&mut self, bursts: Vec<Burst>, incidents: Vec<Incident>) {
-        (self.bursts, self.incidents, self.outages_since) = (bursts, incidents, Time(i64::MIN));
     }
 
     /// The up-to-date trails of each test, in the order given. None may have been merged into another of them.

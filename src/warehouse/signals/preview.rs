@@ -39,7 +39,7 @@ impl Call for PreviewIncident {
                 incident.ok_or_else(|| Error::input("that action neither declares nor lifts an incident"))?;
 
             let mut past = Past::new(db, desk.policy(), &incident.repo, now, BTreeSet::new());
-            past.supposed = Some(incident.clone());
+            past.incidents.push(incident.clone());
             let (victims, mut shifts) = (failures::victims(&past, &incident)?, Vec::new());
             for batch in judge::batches(&past, &mut desk, tests::by_keys(db, victims.iter().copied())?)? {
                 judge::each(&mut past, &mut desk, batch, |_, desk, mut finding| {

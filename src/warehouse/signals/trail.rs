@@ -15,6 +15,7 @@ use crate::domain::{Result, Time};
 use crate::values;
 use crate::warehouse::attempts::{self, Extent, Step};
 use crate::warehouse::db::{Db, Value, damaged};
+use crate::warehouse::mirror::tests;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Trail {
@@ -69,6 +70,13 @@ pub fn survivors(db: &Db) -> Result<Vec<(String, TestKey, TestId)>> {
     let sql = "SELECT repo, test_key, test_id FROM trails \
                WHERE test_key NOT IN (SELECT test_key FROM tests WHERE merged_into IS NOT NULL)";
     db.all(sql, &[], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
+}
+
+/// The keys of many tests, of which most have a trail. In this order, their rows mostly lie on neighbouring pages.
+pub fn keys_in_order(db: &Db, ids: Vec<TestId>) -> Result<Vec<TestKey>> {
+    let mut ids: HashSet<_> = ids.into_iter().collect();
+    let known = survivors(db)?.into_iter().filter_map(|(_, key, id)| ids.remove(&id).then_some(key)).collect_vec();
+    Ok(tests::by_ids(db, ids)?.iter().map(|test| test.key).chain(known).sorted_unstable().collect())
 }
 
 pub fn load(db: &Db, keys: &[TestKey]) -> Result<HashMap<TestKey, Trail>> {
