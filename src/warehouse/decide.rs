@@ -40,7 +40,7 @@ impl Call for Decision {
     }
 }
 
-fn apply(tx: &Tx, mut decision: Decision, actor: &Actor) -> Result<Receipt> {
+pub fn apply(tx: &Tx, mut decision: Decision, actor: &Actor) -> Result<Receipt> {
     let mut desk = load(&**tx, decision.action.rule(), tx.now)?;
     if let Action::Alias(alias) = &mut decision.action {
         alias.ran_together = ran_together(&**tx, &[[desk.test(alias.from)?, desk.test(alias.to)?]])? == [true];

@@ -26,8 +26,8 @@ impl<B, T> Share<'_, B, T> {
 }
 
 impl Tx<'_> {
-    /// Has readers work out what each batch leads to, and stores that here, in order. They may see the warehouse as it
-    /// was before this transaction, so it must have changed nothing that they read.
+    /// Has readers work out what each batch leads to, and stores that here, in order. Other connections see the warehouse
+    /// as it was before this transaction, so they help only while it has changed no test.
     pub(super) fn share<B: Send, T: Send>(
         &self,
         batches: Vec<B>,
@@ -35,7 +35,7 @@ impl Tx<'_> {
         mut store: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
         let (threads, total) = (count().min(batches.len()), batches.len());
-        if threads <= 1 {
+        if threads <= 1 || self.has_changed_tests.get() {
             return read(&**self, Share { batches, deliver: &mut store });
         }
         let mut shares = (0..threads).map(|_| Vec::new()).collect_vec();

@@ -16,7 +16,7 @@ use crate::domain::record::Record;
 
 const TESTS_AT_ONCE: usize = 128;
 
-/// Returns an event for each record that changes hands. The transaction must have changed nothing but `settings`.
+/// Returns an event for each record that changes hands.
 pub fn follow(tx: &Tx, settings: &Desk, actor: &Actor, id: DecisionId, reason: &str) -> Result<Vec<Event>> {
     let (now, mut events) = (tx.now, Vec::new());
     let open = signals::keys_in_order(&**tx, entities::live_tests::<Record>(&**tx, now)?)?;

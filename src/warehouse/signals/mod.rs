@@ -123,7 +123,7 @@ impl Docket {
     pub fn finish(mut self, tx: &Tx, desk: &mut Desk) -> Result<Judged> {
         self.add_decisions(tx, desk)?;
         let (db, mut rulings, mut victims) = (&**tx, Rulings::new(), 0);
-        let can_share = !tx.has_changed_tests.replace(true) && desk.tests.is_empty();
+        let can_share = !tx.has_changed_tests.get() && desk.tests.is_empty();
         let has_cases = self.repos.values().any(|changes| !changes.cases.is_empty());
         if !can_share {
             self.keys.extend(self.repos.values_mut().flat_map(|changes| take(&mut changes.cases).into_keys()));
@@ -151,6 +151,7 @@ impl Docket {
             changes.tests.extend(tests::by_keys(db, reached.difference(&self.keys).copied())?);
             rulings.judge(tx, desk, &mut past, changes.tests, &changes.failed)?;
         }
+        tx.has_changed_tests.set(true);
         Ok(Judged { shifts: rulings.shifts, victims })
     }
 }
