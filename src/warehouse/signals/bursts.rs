@@ -88,10 +88,17 @@ fn find_clusters(past: &mut Past, changes: &Changes, start: Time) -> Result<()> 
     let mut open: Vec<usize> = past.bursts.iter().positions(is_open).collect();
     if let Some(earliest) = changes.earliest.filter(|_| !open.is_empty() && !changes.doubts_clusters) {
         // Later failures too: a pass that arrives late may separate two of them.
-        let mut fresh = HashSet::default();
+        let asked: HashSet<_> = open.iter().filter_map(|index| past.bursts[*index].signature.as_ref()).collect();
+        let mut errors: HashMap<TestKey, Vec<Signature>> = HashMap::default();
         failures::between(past, earliest, Time(i64::MAX), |seen| {
-            fresh.insert((seen.test, Some(seen.signature)));
+            if asked.contains(&seen.signature) {
+                errors.entry(seen.key).or_default().push(seen.signature);
+            }
         })?;
+        let mut fresh = HashSet::default();
+        for test in tests::by_keys(past.db, errors.keys().copied())? {
+            fresh.extend(errors[&test.key].iter().map(|signature| (test.id, Some(signature.clone()))));
+        }
         open.retain(|index| {
             let Burst { job_run_id, witnesses, signature, .. } = &past.bursts[*index];
             changes.job_runs.contains(job_run_id)

@@ -7,7 +7,6 @@ use itertools::Itertools;
 use super::past::Past;
 use crate::domain::classify::burst::{self, Casualty, OUTAGE_GAP};
 use crate::domain::identity::TestKey;
-use crate::domain::ids::TestId;
 use crate::domain::incident::Incident;
 use crate::domain::report::Status;
 use crate::domain::signature::Signature;
@@ -21,7 +20,6 @@ const LONGEST_RUN: Span = Span::days(1);
 
 /// One error of one failed attempt.
 pub struct Sighting<'a> {
-    pub test: TestId,
     pub key: TestKey,
     pub at: Time,
     pub run_at: Time,
@@ -32,13 +30,12 @@ pub struct Sighting<'a> {
 
 /// Visits the errors of the runs that started between two times.
 pub fn between(past: &Past, from: Time, until: Time, mut visit: impl FnMut(Sighting)) -> Result<()> {
-    let sql = "SELECT t.id, f.started_at, r.started_at, r.job_run_id, r.host, coalesce(s.signature, ''), f.test_key \
-               FROM runs r CROSS JOIN failures f JOIN tests t ON t.test_key = f.test_key \
-               LEFT JOIN signatures s ON s.signature_key = f.signature_key \
+    let sql = "SELECT f.test_key, f.started_at, r.started_at, r.job_run_id, r.host, coalesce(s.signature, '') \
+               FROM runs r CROSS JOIN failures f LEFT JOIN signatures s ON s.signature_key = f.signature_key \
                WHERE r.repo = ?1 AND r.started_at BETWEEN ?2 AND ?3 AND f.run_key = r.run_key AND f.status IN (1, 2)";
     past.db.each(sql, &values![past.repo, from, until], &mut |row| {
-        let (test, at, run_at, signature) = (row.get(0)?, row.get(1)?, row.get(2)?, Signature(row.get(5)?));
-        visit(Sighting { test, key: row.get(6)?, at, run_at, job_run_id: row.get(3)?, host: row.get(4)?, signature });
+        let (key, at, run_at, signature) = (row.get(0)?, row.get(1)?, row.get(2)?, Signature(row.get(5)?));
+        visit(Sighting { key, at, run_at, job_run_id: row.get(3)?, host: row.get(4)?, signature });
         Ok(())
     })
 }
