@@ -9,4 +9,4 @@ CREATE TABLE names (
 CREATE INDEX names_counted ON names (repo, tests);
 
 CREATE INDEX events_by_test ON events (test_id) WHERE test_id IS NOT NULL;
-CREATE INDEX events_by_time ON events (at, kind);
+CREATE INDEX events_by_kind ON events (kind, at, from_state);

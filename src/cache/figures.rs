@@ -4,10 +4,11 @@ use std::panic::resume_unwind;
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use strum::VariantArray;
 
-use super::{Cache, EventFilter, IN_REPO};
+use super::{Cache, EventFilter, IN_REPO, recent_of};
 use crate::domain::desk::Desk;
-use crate::domain::event::Event;
+use crate::domain::event::{Event, EventKind};
 use crate::domain::health::{self, Area, DayTotals, Focus, Health, Material};
 use crate::domain::review::Happening;
 use crate::domain::{Result, Time, oncall};
@@ -37,8 +38,7 @@ impl Cache {
     }
 
     fn newsworthy(&self, repo: Option<&str>, since: Time) -> Result<Vec<Event>> {
-        let kinds = oncall::NEWS.iter().map(|kind| format!("'{kind}'")).join(", ");
-        let condition = format!("at >= ?1 AND kind IN ({kinds}) AND {IN_REPO}");
+        let condition = format!("{} AND {IN_REPO}", recent_of(oncall::NEWS));
         let mut events = self.read(|db| events::select(db, &condition, &values![since, repo]))?;
         events.sort_by_key(|event| event.seq);
         Ok(events)
@@ -60,8 +60,9 @@ impl Cache {
         let repos = repos.collect_vec();
         let since = values![Time::start_of_day(focus.first_charted_day(now))];
         // A candidate that opens, or is rejected, changes no count of quarantines.
-        let condition = "at >= ?1 AND from_state IS NOT NULL AND (from_state <> 'candidate' OR to_state = 'active')";
-        let mut moves = self.read(|db| events::select(db, condition, &since))?;
+        let moving = "from_state IS NOT NULL AND (from_state <> 'candidate' OR to_state = 'active')";
+        let condition = format!("{} AND {moving}", recent_of(EventKind::VARIANTS));
+        let mut moves = self.read(|db| events::select(db, &condition, &since))?;
         moves.sort_by_key(|event| event.seq);
         moves.retain(|event| repo.is_none() || event.repo.as_deref() == repo);
         let moves = self.with_names(desk, moves)?;

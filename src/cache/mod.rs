@@ -8,15 +8,17 @@ mod sync;
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 pub use names::Found;
 pub use outbox::{Entry, Outbox};
+use strum::VariantArray;
 pub use sync::{Notice, Synced};
 
 use crate::client::Client;
 use crate::domain::actor::Actor;
 use crate::domain::desk::Desk;
 use crate::domain::entity::Entity;
-use crate::domain::event::Event;
+use crate::domain::event::{Event, EventKind};
 use crate::domain::feed::Cursor;
 use crate::domain::identity::Test;
 use crate::domain::ids::TestId;
@@ -143,9 +145,12 @@ impl Cache {
 
     /// Oldest first.
     pub fn events(&self, filter: &EventFilter) -> Result<Vec<Event>> {
-        // The `+` keeps SQLite from walking the whole trail backwards when a time narrows it.
-        let order = if filter.since.is_some() { "+seq" } else { "seq" };
-        let condition = format!("at >= ?1 AND {IN_REPO} ORDER BY {order} DESC LIMIT ?3");
+        let (recent, order) = match filter.since {
+            // The `+` keeps SQLite from walking the whole trail backwards.
+            Some(_) => (recent_of(EventKind::VARIANTS), "+seq"),
+            None => ("at >= ?1".into(), "seq"),
+        };
+        let condition = format!("{recent} AND {IN_REPO} ORDER BY {order} DESC LIMIT ?3");
         let values = values![filter.since.unwrap_or_default(), filter.repo, filter.last.map_or(-1, i64::from)];
         let mut events = self.read(|db| mirror::events::select(db, &condition, &values))?;
         events.reverse();
@@ -163,6 +168,11 @@ impl Cache {
             Ok(events)
         })
     }
+}
+
+/// The condition for events from the time `?1` on. Their index is by kind first, so it must name the kinds.
+fn recent_of(kinds: &[EventKind]) -> String {
+    format!("kind IN ('{}') AND at >= ?1", kinds.iter().format("', '"))
 }
 
 fn open_database(folder: &Path) -> Result<Database> {
