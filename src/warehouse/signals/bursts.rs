@@ -87,12 +87,12 @@ fn find_clusters(past: &mut Past, changes: &Changes, start: Time) -> Result<()> 
     };
     let mut open: Vec<usize> = past.bursts.iter().positions(is_open).collect();
     if let Some(earliest) = changes.earliest.filter(|_| !open.is_empty() && !changes.doubts_clusters) {
-        // Later failures too: a pass that arrives late may separate two of them.
         let asked: HashSet<_> = open.iter().filter_map(|index| past.bursts[*index].signature.as_ref()).collect();
-        let mut errors: HashMap<TestKey, Vec<Signature>> = HashMap::default();
+        let mut errors: HashMap<TestKey, HashSet<Signature>> = HashMap::default();
+        // Later failures too: a pass that arrives late may separate two of them.
         failures::between(past, earliest, Time(i64::MAX), |seen| {
             if asked.contains(&seen.signature) {
-                errors.entry(seen.key).or_default().push(seen.signature);
+                errors.entry(seen.key).or_default().insert(seen.signature);
             }
         })?;
         let mut fresh = HashSet::default();
