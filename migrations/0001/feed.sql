@@ -4,8 +4,7 @@ CREATE INDEX tests_by_family ON tests (family) WHERE disambiguator IS NOT NULL;
 CREATE INDEX tests_feed ON tests (feed_seq) WHERE feed_seq IS NOT NULL;
 CREATE INDEX sightings_feed ON sightings (feed_seq);
 CREATE INDEX entities_feed ON entities (feed_seq);
--- Its last column is as in mirror.sql.
-CREATE INDEX entities_due ON entities (kind, due, (due * 0)) WHERE due IS NOT NULL;
+CREATE INDEX entities_due ON entities (kind, due) WHERE due IS NOT NULL;
 CREATE INDEX events_feed ON events (feed_seq);
 
 -- One row for each batch of new tests: those after the row before's last key. Their own feed_seq is NULL.

@@ -49,11 +49,10 @@ CREATE TABLE entities (
   document TEXT, -- NULL once deleted, so that caches hear of it
   PRIMARY KEY (kind, entity_key)
 );
--- SQLite leaves an unchanged entry alone only in an index that has an expression, hence the last columns.
-CREATE INDEX entities_by_test ON entities (test_id, kind, live_until, (live_until * 0)) WHERE test_id IS NOT NULL;
+CREATE INDEX entities_by_test ON entities (test_id, kind, live_until) WHERE test_id IS NOT NULL;
 CREATE INDEX entities_by_other_test ON entities (other_test_id) WHERE other_test_id IS NOT NULL;
-CREATE INDEX entities_live ON entities (kind, live_until, test_id, (live_until * 0)) WHERE live_until IS NOT NULL;
-CREATE INDEX entities_notable ON entities (kind, notable_until, test_id, (notable_until * 0)) WHERE notable_until IS NOT NULL;
+CREATE INDEX entities_live ON entities (kind, live_until, test_id) WHERE live_until IS NOT NULL;
+CREATE INDEX entities_notable ON entities (kind, notable_until, test_id) WHERE notable_until IS NOT NULL;
 
 CREATE TABLE events (
   seq INTEGER PRIMARY KEY,

@@ -82,46 +82,47 @@ LEFT JOIN failures f ON a.status <> 0 AND f.test_key = a.test_key AND f.run_key 
 LEFT JOIN errors e ON e.error_key = f.error_key
 LEFT JOIN signatures s ON s.signature_key = f.signature_key;
 
+-- Signals, records and assignments are arrays, in the order of src/warehouse/mirror/bare.rs.
 CREATE VIEW flake_signals AS SELECT
-  (d ->> 'testId')::uuid AS signal_id,
-  (d ->> 'testId')::uuid AS identity_id,
-  (d ->> 'windowStart')::timestamptz AS window_start,
-  (d ->> 'windowEnd')::timestamptz AS window_end,
-  (d ->> 'passCount')::bigint AS pass_count,
-  (d ->> 'failCount')::bigint AS fail_count,
-  (d ->> 'flipCount')::bigint AS flip_count,
-  (d ->> 'flakeScore')::float8 AS flake_score,
-  d ->> 'classifierVersion' AS classifier_version,
-  d ->> 'verdict' AS verdict,
-  d ->> 'why' AS why,
-  (d ->> 'failureRate')::float8 AS failure_rate,
-  (d ->> 'minutesLost')::float8 AS minutes_lost,
+  (d ->> 0)::uuid AS signal_id,
+  (d ->> 0)::uuid AS identity_id,
+  (d ->> 5)::timestamptz AS window_start,
+  (d ->> 6)::timestamptz AS window_end,
+  (d ->> 8)::bigint AS pass_count,
+  (d ->> 9)::bigint AS fail_count,
+  (d ->> 10)::bigint AS flip_count,
+  (d ->> 11)::float8 AS flake_score,
+  d ->> 3 AS classifier_version,
+  d ->> 1 AS verdict,
+  d ->> 2 AS why,
+  (d ->> 12)::float8 AS failure_rate,
+  (d ->> 14)::float8 AS minutes_lost,
   (SELECT version FROM schema_version) AS schema_version
 FROM entities, as_json(document) d WHERE kind = 'signals' AND document IS NOT NULL;
 
 CREATE VIEW quarantine_records AS SELECT
-  (d ->> 'id')::uuid AS quarantine_id,
-  (d ->> 'testId')::uuid AS identity_id,
-  d ->> 'state' AS state,
-  d ->> 'reason' AS reason,
-  d ->> 'ticketUrl' AS ticket_url,
-  d ->> 'createdBy' AS created_by,
-  d ->> 'ownerTeam' AS owner_team,
-  (d ->> 'enteredAt')::timestamptz AS entered_at,
-  (d ->> 'expiresAt')::timestamptz AS expires_at,
-  (d -> 'exitCriteria' ->> 'minGreenRuns')::bigint AS exit_min_green_runs,
-  (d -> 'exitCriteria' ->> 'maxAllowedFlips')::bigint AS exit_max_allowed_flips,
-  (d -> 'exitCriteria' ->> 'requireOwnerAck')::boolean AS exit_require_owner_ack,
-  (d -> 'exitCriteria' ->> 'requireTicketClosed')::boolean AS exit_require_ticket_closed,
-  (d -> 'exitCriteria' ->> 'maxAgeDays')::bigint AS exit_max_age_days,
-  (d ->> 'lastReviewedAt')::timestamptz AS last_reviewed_at,
-  d ->> 'ownerUser' AS owner_user,
-  d ->> 'tier' AS tier,
-  d ->> 'cause' AS cause,
-  (d ->> 'extensions')::bigint AS extensions,
-  (d ->> 'closedAt')::timestamptz AS closed_at,
-  (d ->> 'reopenOfQuarantineId')::uuid AS reopen_of_quarantine_id,
-  d ->> 'classifierVersion' AS classifier_version,
+  (d ->> 0)::uuid AS quarantine_id,
+  (d ->> 1)::uuid AS identity_id,
+  d ->> 2 AS state,
+  d ->> 4 AS reason,
+  d ->> 18 AS ticket_url,
+  d ->> 5 AS created_by,
+  d ->> 15 AS owner_team,
+  (d ->> 9)::timestamptz AS entered_at,
+  (d ->> 10)::timestamptz AS expires_at,
+  (d -> 21 ->> 0)::bigint AS exit_min_green_runs,
+  (d -> 21 ->> 1)::bigint AS exit_max_allowed_flips,
+  (d -> 21 ->> 3)::boolean AS exit_require_owner_ack,
+  (d -> 21 ->> 4)::boolean AS exit_require_ticket_closed,
+  (d -> 21 ->> 2)::bigint AS exit_max_age_days,
+  (d ->> 12)::timestamptz AS last_reviewed_at,
+  d ->> 16 AS owner_user,
+  d ->> 20 AS tier,
+  d ->> 24 AS cause,
+  (d ->> 32)::bigint AS extensions,
+  (d ->> 11)::timestamptz AS closed_at,
+  (d ->> 13)::uuid AS reopen_of_quarantine_id,
+  d ->> 6 AS classifier_version,
   (SELECT version FROM schema_version) AS schema_version
 FROM entities, as_json(document) d WHERE kind = 'records' AND document IS NOT NULL;
 
@@ -139,17 +140,17 @@ FROM (
 WINDOW stay AS (PARTITION BY record_id, moves_so_far);
 
 CREATE VIEW owner_assignments AS SELECT
-  (d ->> 'id')::uuid AS assignment_id,
-  (d ->> 'testId')::uuid AS identity_id,
-  d ->> 'ownerTeam' AS owner_team,
-  d ->> 'ownerUser' AS owner_user,
-  d ->> 'escalationSlackChannel' AS escalation_slack_channel,
-  d ->> 'oncallRotationId' AS oncall_rotation_id,
-  d ->> 'routingRuleId' AS routing_rule_id,
-  (d ->> 'effectiveFrom')::timestamptz AS effective_from,
-  (d ->> 'effectiveTo')::timestamptz AS effective_to,
-  d ->> 'codeownersPath' AS codeowners_path,
-  (d ->> 'slaAckHours')::bigint AS sla_ack_hours
+  (d ->> 0)::uuid AS assignment_id,
+  (d ->> 1)::uuid AS identity_id,
+  d ->> 2 AS owner_team,
+  d ->> 3 AS owner_user,
+  d ->> 6 AS escalation_slack_channel,
+  d ->> 7 AS oncall_rotation_id,
+  d ->> 4 AS routing_rule_id,
+  (d ->> 9)::timestamptz AS effective_from,
+  (d ->> 10)::timestamptz AS effective_to,
+  d ->> 5 AS codeowners_path,
+  (d ->> 8)::bigint AS sla_ack_hours
 FROM entities, as_json(document) d WHERE kind = 'assignments' AND document IS NOT NULL;
 
 CREATE VIEW retry_budgets AS SELECT

@@ -80,46 +80,47 @@ LEFT JOIN failures f ON a.status <> 0 AND f.test_key = a.test_key AND f.run_key 
 LEFT JOIN errors e ON e.error_key = f.error_key
 LEFT JOIN signatures s ON s.signature_key = f.signature_key;
 
+-- Signals, records and assignments are arrays, in the order of src/warehouse/mirror/bare.rs.
 CREATE VIEW flake_signals AS SELECT
-  json_extract(document, '$.testId') AS signal_id,
-  json_extract(document, '$.testId') AS identity_id,
-  json_extract(document, '$.windowStart') AS window_start,
-  json_extract(document, '$.windowEnd') AS window_end,
-  json_extract(document, '$.passCount') AS pass_count,
-  json_extract(document, '$.failCount') AS fail_count,
-  json_extract(document, '$.flipCount') AS flip_count,
-  json_extract(document, '$.flakeScore') AS flake_score,
-  json_extract(document, '$.classifierVersion') AS classifier_version,
-  json_extract(document, '$.verdict') AS verdict,
-  json_extract(document, '$.why') AS why,
-  json_extract(document, '$.failureRate') AS failure_rate,
-  json_extract(document, '$.minutesLost') AS minutes_lost,
+  json_extract(document, '$[0]') AS signal_id,
+  json_extract(document, '$[0]') AS identity_id,
+  json_extract(document, '$[5]') AS window_start,
+  json_extract(document, '$[6]') AS window_end,
+  json_extract(document, '$[8]') AS pass_count,
+  json_extract(document, '$[9]') AS fail_count,
+  json_extract(document, '$[10]') AS flip_count,
+  json_extract(document, '$[11]') AS flake_score,
+  json_extract(document, '$[3]') AS classifier_version,
+  json_extract(document, '$[1]') AS verdict,
+  json_extract(document, '$[2]') AS why,
+  json_extract(document, '$[12]') AS failure_rate,
+  json_extract(document, '$[14]') AS minutes_lost,
   (SELECT version FROM schema_version) AS schema_version
 FROM entities WHERE kind = 'signals' AND document IS NOT NULL GROUP BY entity_key;
 
 CREATE VIEW quarantine_records AS SELECT
-  json_extract(document, '$.id') AS quarantine_id,
-  json_extract(document, '$.testId') AS identity_id,
-  json_extract(document, '$.state') AS state,
-  json_extract(document, '$.reason') AS reason,
-  json_extract(document, '$.ticketUrl') AS ticket_url,
-  json_extract(document, '$.createdBy') AS created_by,
-  json_extract(document, '$.ownerTeam') AS owner_team,
-  json_extract(document, '$.enteredAt') AS entered_at,
-  json_extract(document, '$.expiresAt') AS expires_at,
-  json_extract(document, '$.exitCriteria.minGreenRuns') AS exit_min_green_runs,
-  json_extract(document, '$.exitCriteria.maxAllowedFlips') AS exit_max_allowed_flips,
-  json_extract(document, '$.exitCriteria.requireOwnerAck') AS exit_require_owner_ack,
-  json_extract(document, '$.exitCriteria.requireTicketClosed') AS exit_require_ticket_closed,
-  json_extract(document, '$.exitCriteria.maxAgeDays') AS exit_max_age_days,
-  json_extract(document, '$.lastReviewedAt') AS last_reviewed_at,
-  json_extract(document, '$.ownerUser') AS owner_user,
-  json_extract(document, '$.tier') AS tier,
-  json_extract(document, '$.cause') AS cause,
-  json_extract(document, '$.extensions') AS extensions,
-  json_extract(document, '$.closedAt') AS closed_at,
-  json_extract(document, '$.reopenOfQuarantineId') AS reopen_of_quarantine_id,
-  json_extract(document, '$.classifierVersion') AS classifier_version,
+  json_extract(document, '$[0]') AS quarantine_id,
+  json_extract(document, '$[1]') AS identity_id,
+  json_extract(document, '$[2]') AS state,
+  json_extract(document, '$[4]') AS reason,
+  json_extract(document, '$[18]') AS ticket_url,
+  json_extract(document, '$[5]') AS created_by,
+  json_extract(document, '$[15]') AS owner_team,
+  json_extract(document, '$[9]') AS entered_at,
+  json_extract(document, '$[10]') AS expires_at,
+  json_extract(document, '$[21][0]') AS exit_min_green_runs,
+  json_extract(document, '$[21][1]') AS exit_max_allowed_flips,
+  json_extract(document, '$[21][3]') AS exit_require_owner_ack,
+  json_extract(document, '$[21][4]') AS exit_require_ticket_closed,
+  json_extract(document, '$[21][2]') AS exit_max_age_days,
+  json_extract(document, '$[12]') AS last_reviewed_at,
+  json_extract(document, '$[16]') AS owner_user,
+  json_extract(document, '$[20]') AS tier,
+  json_extract(document, '$[24]') AS cause,
+  json_extract(document, '$[32]') AS extensions,
+  json_extract(document, '$[11]') AS closed_at,
+  json_extract(document, '$[13]') AS reopen_of_quarantine_id,
+  json_extract(document, '$[6]') AS classifier_version,
   (SELECT version FROM schema_version) AS schema_version
 FROM entities WHERE kind = 'records' AND document IS NOT NULL GROUP BY entity_key;
 
@@ -142,17 +143,17 @@ FROM (
 WINDOW stay AS (PARTITION BY record_id, moves_so_far);
 
 CREATE VIEW owner_assignments AS SELECT
-  json_extract(document, '$.id') AS assignment_id,
-  json_extract(document, '$.testId') AS identity_id,
-  json_extract(document, '$.ownerTeam') AS owner_team,
-  json_extract(document, '$.ownerUser') AS owner_user,
-  json_extract(document, '$.escalationSlackChannel') AS escalation_slack_channel,
-  json_extract(document, '$.oncallRotationId') AS oncall_rotation_id,
-  json_extract(document, '$.routingRuleId') AS routing_rule_id,
-  json_extract(document, '$.effectiveFrom') AS effective_from,
-  json_extract(document, '$.effectiveTo') AS effective_to,
-  json_extract(document, '$.codeownersPath') AS codeowners_path,
-  json_extract(document, '$.slaAckHours') AS sla_ack_hours
+  json_extract(document, '$[0]') AS assignment_id,
+  json_extract(document, '$[1]') AS identity_id,
+  json_extract(document, '$[2]') AS owner_team,
+  json_extract(document, '$[3]') AS owner_user,
+  json_extract(document, '$[6]') AS escalation_slack_channel,
+  json_extract(document, '$[7]') AS oncall_rotation_id,
+  json_extract(document, '$[4]') AS routing_rule_id,
+  json_extract(document, '$[9]') AS effective_from,
+  json_extract(document, '$[10]') AS effective_to,
+  json_extract(document, '$[5]') AS codeowners_path,
+  json_extract(document, '$[8]') AS sla_ack_hours
 FROM entities WHERE kind = 'assignments' AND document IS NOT NULL GROUP BY entity_key;
 
 CREATE VIEW retry_budgets AS SELECT

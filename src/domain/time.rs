@@ -105,6 +105,10 @@ impl Time {
         self.utc().format(pattern).to_string()
     }
 
+    fn rfc_3339(self) -> String {
+        self.utc().to_rfc3339_opts(SecondsFormat::Millis, true)
+    }
+
     fn utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_millis(self.0).unwrap_or_default()
     }
@@ -153,7 +157,7 @@ impl FromStr for Time {
 
 impl Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.utc().to_rfc3339_opts(SecondsFormat::Millis, true))
+        f.write_str(&self.rfc_3339())
     }
 }
 
@@ -165,7 +169,10 @@ impl fmt::Debug for Time {
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() { serializer.collect_str(self) } else { serializer.serialize_i64(self.0) }
+        match serializer.is_human_readable() {
+            true => serializer.serialize_str(&self.rfc_3339()),
+            false => serializer.serialize_i64(self.0),
+        }
     }
 }
 

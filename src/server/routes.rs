@@ -95,10 +95,10 @@ async fn answer<C: Call>(
     let packed = C::PACKS && headers.get_all(ACCEPT).iter().any(|format| format == PACKED);
     let request = receive(body, &actor, C::PERMISSION).await?;
     let reply = server.lanes.for_call(C::PERMISSION, request.bytes).run(move || {
-        let reply = server.warehouse.call(&actor, request.parse::<C>()?)?;
+        let mut reply = server.warehouse.call(&actor, request.parse::<C>()?)?;
         match packed {
             true => postcard::to_stdvec(&reply).map_err(Error::unreachable),
-            false => serde_json::to_vec(&reply).map_err(Error::unreachable),
+            false => C::spell_out(&mut reply).and_then(|()| serde_json::to_vec(&reply).map_err(Error::unreachable)),
         }
     });
     Ok(([(CONTENT_TYPE, if packed { PACKED } else { openapi::JSON })], reply.await?))

@@ -55,6 +55,10 @@ impl Call for Changes {
             })
         })
     }
+
+    fn spell_out(page: &mut Page) -> Result<()> {
+        page.entities.iter_mut().try_for_each(entities::spell_out)
+    }
 }
 
 pub(super) fn last_seq(db: &Db) -> Result<i64> {

@@ -57,6 +57,11 @@ pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const PACKS: bool = false;
 
     fn answer(self, warehouse: &Warehouse, actor: &Actor) -> Result<Self::Reply>;
+
+    /// Makes an answer fit for any reader of JSON: another release, or another program.
+    fn spell_out(_: &mut Self::Reply) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct Warehouse {

@@ -29,7 +29,7 @@ pub fn follow(tx: &Tx, settings: &Desk, actor: &Actor, id: DecisionId, reason: &
                 entities::of_tests::<Assignment>(db, &ids)?.into_iter().for_each(|assignment| desk.put(assignment));
                 tests.retain(|test| is_misrouted(&desk, test));
                 let ids = tests.iter().map(|test| test.id).collect_vec();
-                entities::of_tests::<Record>(db, &ids)?.into_iter().for_each(|record| desk.put(record));
+                entities::live_of_tests::<Record>(db, &ids)?.into_iter().for_each(|record| desk.put(record));
                 desk.tests.extend(tests.into_iter().map(|test| (test.id, test)));
                 let mut change = Change::new(&desk, actor, id, now);
                 reroute_all(&mut change, reason)?;

@@ -43,4 +43,5 @@ mod store;
 mod sweep;
 mod tickets;
 mod triage;
+mod views;
 mod volume;

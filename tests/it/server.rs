@@ -11,13 +11,13 @@ use crate::machine::Machine;
 use crate::serving::Server;
 use crate::story::{CART, STEADY};
 
-struct Answer {
+pub struct Answer {
     status: u16,
-    body: String,
+    pub body: String,
 }
 
 /// Sends a request as it is typed. `head` is the request line without its version, then any headers.
-fn ask(server: &Server, head: &[&str], body: &[u8]) -> Answer {
+pub fn ask(server: &Server, head: &[&str], body: &[u8]) -> Answer {
     let mut stream = TcpStream::connect(server.address).unwrap();
     let length = match head.iter().any(|line| line.starts_with("Content-Length")) {
         true => String::new(),

@@ -19,6 +19,8 @@ pub use self::postgres::{Postgres, PostgresAddress};
 use crate::domain::Result;
 use crate::values;
 
+const LONGEST_LIST: usize = 256;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Sqlite,
@@ -56,6 +58,12 @@ pub trait Connection {
     fn columns(&self, table: &str) -> Result<Vec<String>>;
     /// Inserts rows, given one after another. `on_conflict` is a whole `ON CONFLICT` clause, or empty.
     fn insert(&self, table: &str, columns: &[&str], values: &[Value], on_conflict: &str) -> Result<()>;
+
+    /// Goes before an upsert, where that is quicker. It stores the rows whose first `steady_width` columns, the key among
+    /// them, are already as given, and returns the rest.
+    fn amend<'v>(&self, _: &str, _: &[&str], _steady_width: usize, values: Vec<Value<'v>>) -> Result<Vec<Value<'v>>> {
+        Ok(values)
+    }
 }
 
 impl Db<'_> {
@@ -79,15 +87,12 @@ impl Db<'_> {
         visit: &mut dyn FnMut(&dyn Row) -> Result<()>,
     ) -> Result<()> {
         let list: Vec<Value> = list.into_iter().map(Into::into).collect();
-        if list.is_empty() {
-            return Ok(());
-        }
-        // Few sizes, so that prepared statements are reused; the last item fills a short batch.
-        let size = [1, 16].into_iter().find(|size| list.len() <= *size).unwrap_or(256);
-        let sql = sql.replace("(?*)", &placeholders(values.len(), size));
-        list.chunks(size).try_for_each(|batch| {
+        list.chunks(LONGEST_LIST).try_for_each(|batch| {
+            // Few sizes, so that prepared statements are reused; the last item fills a short batch.
+            let size = [1, 16, 64].into_iter().find(|size| batch.len() <= *size).unwrap_or(LONGEST_LIST);
             let filled = batch.iter().chain(batch.last().into_iter().cycle()).take(size);
-            self.each(&sql, &values.iter().chain(filled).cloned().collect::<Vec<_>>(), visit)
+            let sql = sql.replace("(?*)", &placeholders(values.len(), size));
+            self.each(&sql, &values.iter().chain(filled).map(Value::borrowed).collect::<Vec<_>>(), visit)
         })
     }
 

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use itertools::Itertools;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, params_from_iter};
 
@@ -16,6 +17,10 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(15);
 const MOST_IDLE_CONNECTIONS: usize = 8;
 /// Each page is a system call to read and two to write, and SQLite's usual 4 KiB hold only two records.
 const PAGE_BYTES: u32 = 8192;
+/// A reader seldom comes back to a page, and fresh memory costs more than reading one again.
+const READER_CACHE_KIB: u32 = 600;
+/// A writer that runs out of room writes pages more than once.
+const WRITER_CACHE_KIB: u32 = 7000;
 const MANY_ROWS: u64 = 500;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,7 +69,8 @@ impl Sqlite {
         connection.set_prepared_statement_cache_capacity(128);
         let synchronous = if self.durability == Durability::Full { "FULL" } else { "NORMAL" };
         connection.execute_batch(&format!(
-            "PRAGMA synchronous = {synchronous}; PRAGMA cache_size = -5000; PRAGMA journal_size_limit = 16777216"
+            "PRAGMA synchronous = {synchronous}; PRAGMA cache_size = -{READER_CACHE_KIB}; \
+             PRAGMA journal_size_limit = 16777216"
         ))?;
         // Only an empty file is switched, so that someone else's database is refused untouched.
         if connection.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0 {
@@ -117,12 +123,13 @@ impl Engine for Sqlite {
 
 impl Connection for Link {
     fn begin(&self, access: Access) -> Result<()> {
+        let write = || self.script(&format!("PRAGMA cache_size = -{WRITER_CACHE_KIB}; BEGIN IMMEDIATE"));
         match access {
             Access::Read => self.script("BEGIN"),
-            Access::Write => self.script("BEGIN IMMEDIATE"),
+            Access::Write => write(),
             Access::WriteIfFree => {
                 self.0.busy_timeout(Duration::ZERO)?;
-                let begun = self.script("BEGIN IMMEDIATE");
+                let begun = write();
                 self.0.busy_timeout(LOCK_PATIENCE)?;
                 begun
             }
@@ -161,6 +168,29 @@ impl Connection for Link {
             values.chunks(columns.len()).try_for_each(|row| statement.execute(params_from_iter(row)).map(drop))?;
         }
         Ok(())
+    }
+
+    /// An upsert looks its row up in every index, even where nothing there changes.
+    fn amend<'v>(
+        &self,
+        table: &str,
+        columns: &[&str],
+        steady: usize,
+        values: Vec<Value<'v>>,
+    ) -> Result<Vec<Value<'v>>> {
+        let mut rest = Vec::new();
+        if !values.is_empty() {
+            let numbered = columns.iter().zip(1..);
+            let found = numbered.clone().take(steady).map(|(name, at)| format!("{name} IS ?{at}")).join(" AND ");
+            let changes = numbered.skip(steady).map(|(name, at)| format!("{name} = ?{at}")).join(", ");
+            let mut statement = self.0.prepare_cached(&format!("UPDATE {table} SET {changes} WHERE {found}"))?;
+            let mut values = values.into_iter();
+            while let Some(row) = values.as_slice().get(..columns.len()) {
+                let is_stored = statement.execute(params_from_iter(row))? > 0;
+                rest.extend(values.by_ref().take(columns.len()).filter(|_| !is_stored));
+            }
+        }
+        Ok(rest)
     }
 }
 

@@ -18,6 +18,16 @@ pub enum Value<'a> {
     Blob(Cow<'a, [u8]>),
 }
 
+impl Value<'_> {
+    pub fn borrowed(&self) -> Value<'_> {
+        match self {
+            Self::Text(text) => Value::Text(Cow::Borrowed(text)),
+            Self::Blob(bytes) => Value::Blob(Cow::Borrowed(bytes)),
+            other => other.clone(),
+        }
+    }
+}
+
 /// An array of [`Value`]s, for `?1`, `?2` and so on.
 #[macro_export]
 macro_rules! values {

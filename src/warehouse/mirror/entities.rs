@@ -11,7 +11,9 @@ use crate::values;
 use crate::warehouse::db::{Db, Row, damaged};
 
 const COLUMNS: [&str; 9] =
-    ["kind", "entity_key", "test_id", "other_test_id", "live_until", "due", "document", "notable_until", "feed_seq"];
+    ["kind", "entity_key", "test_id", "other_test_id", "live_until", "notable_until", "due", "document", "feed_seq"];
+/// Mostly only the last three change.
+const STEADY_COLUMNS: usize = COLUMNS.len() - 3;
 
 pub fn stored(row: &AnyEntity) -> Result<StoredEntity> {
     let index = row.index();
@@ -22,26 +24,26 @@ pub fn stored(row: &AnyEntity) -> Result<StoredEntity> {
         live_until: index.live_until.map(|time| time.0),
         due: index.due.map(|time| time.0),
         notable_until: index.notable_until.map(|time| time.0),
-        document: Some(row.to_json().map_err(damaged)?),
+        document: Some(super::bare::to_json(row).map_err(damaged)?),
     })
+}
+
+/// Gives its document the names of its fields, for a reader that may not know their order.
+pub fn spell_out(row: &mut StoredEntity) -> Result<()> {
+    if let Some(document) = row.document.as_mut().filter(|document| document.starts_with('[')) {
+        *document = AnyEntity::from_json(&row.kind, document).and_then(|entity| entity.to_json()).map_err(damaged)?;
+    }
+    Ok(())
 }
 
 /// Numbers the rows for the feed from `first_seq` on. No row may repeat.
 pub fn put(db: &Db, rows: &[StoredEntity], first_seq: i64) -> Result<()> {
     let values = rows.iter().zip(first_seq..).flat_map(|(row, seq)| {
-        values![
-            &row.kind,
-            row.key,
-            row.tests[0],
-            row.tests[1],
-            row.live_until,
-            row.due,
-            row.document.as_ref(),
-            row.notable_until,
-            seq
-        ]
+        let StoredEntity { kind, key, tests, live_until, due, notable_until, document } = row;
+        let [test, other] = tests.each_ref().map(|test| test.as_ref().map(TestId::as_bytes));
+        values![kind, &key.as_bytes()[..], test, other, *live_until, *notable_until, *due, document.as_ref(), seq]
     });
-    db.upsert("entities", &COLUMNS, 2, &values.collect::<Vec<_>>())
+    db.upsert("entities", &COLUMNS, 2, &db.amend("entities", &COLUMNS, STEADY_COLUMNS, values.collect())?)
 }
 
 /// The rows whose place in the feed is after `after`, up to `until`.
@@ -54,9 +56,9 @@ pub fn changed(db: &Db, after: i64, until: i64) -> Result<Vec<StoredEntity>> {
             key,
             tests,
             live_until: row.get(4)?,
-            due: row.get(5)?,
-            document: row.get(6)?,
-            notable_until: row.get(7)?,
+            notable_until: row.get(5)?,
+            due: row.get(6)?,
+            document: row.get(7)?,
         })
     })
 }
@@ -67,17 +69,22 @@ pub fn get<T: Entity>(db: &Db, key: impl Into<Uuid>) -> Result<Option<T>> {
 
 /// Those that exist, in no order.
 pub fn by_keys<T: Entity>(db: &Db, keys: impl IntoIterator<Item = impl Into<Uuid>>) -> Result<Vec<T>> {
-    by(db, "entity_key", keys.into_iter().map(Into::into))
+    by(db, "entity_key IN (?*)", keys.into_iter().map(Into::into))
 }
 
 /// The rows of one kind about these tests, in no order.
 pub fn of_tests<T: Entity>(db: &Db, tests: &[TestId]) -> Result<Vec<T>> {
-    by(db, "test_id", tests.iter().map(|test| test.0))
+    by(db, "test_id IN (?*)", tests.iter().map(|test| test.0))
 }
 
-fn by<T: Entity>(db: &Db, column: &str, ids: impl Iterator<Item = Uuid>) -> Result<Vec<T>> {
+/// Those of them that are live with no end in sight.
+pub fn live_of_tests<T: Entity>(db: &Db, tests: &[TestId]) -> Result<Vec<T>> {
+    by(db, &format!("test_id IN (?*) AND live_until = {}", i64::MAX), tests.iter().map(|test| test.0))
+}
+
+fn by<T: Entity>(db: &Db, condition: &str, ids: impl Iterator<Item = Uuid>) -> Result<Vec<T>> {
     let mut rows = Vec::new();
-    let sql = format!("SELECT document FROM entities WHERE kind = ?1 AND {column} IN (?*) AND document IS NOT NULL");
+    let sql = format!("SELECT document FROM entities WHERE kind = ?1 AND {condition} AND document IS NOT NULL");
     db.each_in(&sql, &values![T::KIND], ids, &mut |row| document(row).map(|row| rows.push(row)))?;
     Ok(rows)
 }
