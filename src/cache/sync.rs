@@ -178,6 +178,6 @@ fn store(db: &Db, page: &Page) -> Result<()> {
     names::update(db, &page.tests)?;
     sightings::follow(db, &page.sightings)?;
     entities::put(db, &page.entities, 0)?;
-    events::append(db, &page.events, 0)?;
+    events::copy(db, &page.events)?;
     db.set_note(CURSOR, &page.cursor)
 }

@@ -47,17 +47,19 @@ impl Link {
     }
 }
 
-/// Numbers new events, and makes them the next links.
-pub(super) fn link(db: &Db, new: &mut [Event]) -> Result<()> {
+/// Numbers new events, and stores them as the next links, with places in the feed from `first_seq` on.
+pub(super) fn append(db: &Db, new: &mut [Event], first_seq: i64) -> Result<()> {
     let (head, mut link) = (events::head(db)?, Link::default());
-    let mut hash = hex::decode(head.hash).map_err(damaged)?;
-    for (event, seq) in new.iter_mut().zip(head.seq + 1..) {
-        event.seq = seq;
+    new.iter_mut().zip(head.seq + 1..).for_each(|(event, seq)| event.seq = seq);
+    let (mut hash, mut hashes) = (hex::decode(head.hash).map_err(damaged)?, Vec::new());
+    events::append_hashed(db, new, first_seq, |_, row| {
         link.start(&hash);
-        events::hashed_values(event)?.iter().for_each(|value| link.add(value));
+        row.iter().for_each(|value| link.add(value));
         hash = link.hash().into();
-        event.hash = hex::encode(&hash);
-    }
+        hashes.push(hex::encode(&hash));
+        Ok(hash.clone())
+    })?;
+    new.iter_mut().zip(hashes).for_each(|(event, hash)| event.hash = hash);
     Ok(())
 }
 

@@ -134,8 +134,8 @@ impl<'a> Tx<'a> {
             self.put_stored(&rows)?;
         }
         if !events.is_empty() {
-            super::audit::link(self.db, &mut events)?;
-            mirror::events::append(self.db, &events, self.take_numbers(events.len()))?;
+            let first_seq = self.take_numbers(events.len());
+            super::audit::append(self.db, &mut events, first_seq)?;
             super::notifications::enqueue(self, &notices)?;
         }
         Ok(events)

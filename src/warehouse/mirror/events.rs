@@ -11,7 +11,7 @@ pub const HASHED: &str = "seq, at, actor, identified_by, kind, decision_id, repo
                           to_state, reason, detail, policy_version, classifier_version";
 pub const HASHED_WIDTH: usize = 15;
 
-pub fn hashed_values(event: &Event) -> Result<[Value<'_>; HASHED_WIDTH]> {
+fn hashed_values(event: &Event) -> Result<[Value<'_>; HASHED_WIDTH]> {
     Ok(values![
         event.seq,
         event.at,
@@ -31,12 +31,23 @@ pub fn hashed_values(event: &Event) -> Result<[Value<'_>; HASHED_WIDTH]> {
     ])
 }
 
-/// Numbers the events for the feed from `first_seq` on.
-pub fn append(db: &Db, events: &[Event], first_seq: i64) -> Result<()> {
+/// Stores events that have their hashes.
+pub fn copy(db: &Db, events: &[Event]) -> Result<()> {
+    append_hashed(db, events, 0, |event, _| hex::decode(&event.hash).map_err(damaged))
+}
+
+/// Numbers the events for the feed from `first_seq` on. `hash` is given each in turn, with its hashed columns.
+pub fn append_hashed(
+    db: &Db,
+    events: &[Event],
+    first_seq: i64,
+    mut hash: impl FnMut(&Event, &[Value]) -> Result<Vec<u8>>,
+) -> Result<()> {
     let mut values = Vec::with_capacity(events.len() * (HASHED_WIDTH + 2));
     for (event, seq) in events.iter().zip(first_seq..) {
-        values.extend(hashed_values(event)?);
-        values.extend(values![hex::decode(&event.hash).map_err(damaged)?, seq]);
+        let row = hashed_values(event)?;
+        let hash = hash(event, &row)?;
+        values.extend(row.into_iter().chain(values![hash, seq]));
     }
     db.append("events", &HASHED.split(", ").chain(["hash", "feed_seq"]).collect::<Vec<_>>(), &values)
 }
