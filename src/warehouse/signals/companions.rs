@@ -48,8 +48,9 @@ impl Companions {
         if !own.can_tell(suspects.len()) {
             return Ok(());
         }
+        self.load_failed_runs(past, &suspects, first_run)?;
         for &other in &suspects {
-            let times = own.together(self.failed_runs(past, other, first_run)?, suspects.len());
+            let times = own.together(&self.failed_runs[&other].1, suspects.len());
             together.extend(times.map(|times| (other, times)));
         }
         let mut others = tests::by_keys(past.db, together.keys().copied())?;
@@ -63,23 +64,28 @@ impl Companions {
 
     fn suspects(&mut self, past: &Past, runs: &[i64]) -> Result<Vec<TestKey>> {
         let unknown: Vec<i64> = runs.iter().copied().filter(|run| !self.failed_in.contains_key(run)).unique().collect();
-        let sql = "SELECT DISTINCT run_key, test_key FROM failures WHERE run_key IN (?*)";
+        let sql = "SELECT DISTINCT run_key, test_key FROM failures WHERE run_key IN (?*) ORDER BY run_key, test_key";
         past.db.each_in(sql, &[], unknown, &mut |row| {
             self.failed_in.entry(row.get(0)?).or_default().push(row.get(1)?);
             Ok(())
         })?;
         let lists = runs.iter().filter_map(|run| self.failed_in.get(run)).filter(|failed| failed.len() <= CROWDED);
-        let counts = lists.flatten().sorted_unstable().dedup_with_count();
-        Ok(counts.filter(|(count, _)| *count >= Companionship::FEWEST).map(|(_, key)| *key).collect())
+        let mut all = lists.map(Vec::as_slice).collect_vec().concat();
+        // This sort merges what is in order already.
+        all.sort();
+        let counts = all.chunk_by(|one, next| one == next).map(|same| (same.len(), same[0]));
+        Ok(counts.filter(|(count, _)| *count >= Companionship::FEWEST).map(|(_, key)| key).collect())
     }
 
-    fn failed_runs(&mut self, past: &Past, test: TestKey, first_run: i64) -> Result<&HashSet<i64>> {
-        let (known_from, runs) = self.failed_runs.entry(test).or_insert((i64::MAX, HashSet::default()));
-        if first_run < *known_from {
-            let sql = "SELECT DISTINCT run_key FROM failures WHERE test_key = ?1 AND run_key >= ?2 AND run_key < ?3";
-            runs.extend(past.db.all(sql, &values![test, first_run, *known_from], |row| row.get::<i64>(0))?);
-            *known_from = first_run;
-        }
-        Ok(runs)
+    fn load_failed_runs(&mut self, past: &Past, tests: &[TestKey], first_run: i64) -> Result<()> {
+        let short = tests.iter().copied().filter(|test| {
+            let (known_from, _) = self.failed_runs.entry(*test).or_insert((i64::MAX, HashSet::default()));
+            std::mem::replace(known_from, first_run.min(*known_from)) > first_run
+        });
+        let sql = "SELECT test_key, run_key FROM failures WHERE run_key >= ?1 AND test_key IN (?*)";
+        past.db.each_in(sql, &values![first_run], short.collect_vec(), &mut |row| {
+            self.failed_runs.entry(row.get(0)?).or_default().1.insert(row.get(1)?);
+            Ok(())
+        })
     }
 }
