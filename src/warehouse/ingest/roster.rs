@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use twox_hash::XxHash3_64;
+use twox_hash::XxHash64;
 
 use crate::domain::collision::namesake_of;
 use crate::domain::identity::{Test, TestKey, family};
@@ -26,7 +26,7 @@ impl Spelling {
     }
 
     pub fn with(self, title: &str) -> Self {
-        Self(XxHash3_64::oneshot_with_seed(u64::from_le_bytes(self.0), title.as_bytes()).to_le_bytes())
+        Self(XxHash64::oneshot(u64::from_le_bytes(self.0), title.as_bytes()).to_le_bytes())
     }
 }
 
