@@ -53,6 +53,9 @@ impl Supervisor {
         if !self.owns_terminal {
             command.process_group(0);
         }
+        // Our allocator has switched huge pages off, and the tests would inherit that.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::thread::disable_transparent_huge_pages(false);
         let program = command.get_program().to_string_lossy().into_owned();
         let child = command.spawn().map_err(|error| failed(&program, &error))?;
         Ok(Running { child, program })

@@ -1,6 +1,7 @@
 //! Reports going in: `ingest`, `gate` and `run`, beside the programs that do the nearest thing.
 
 use std::process::Command;
+use std::time::Duration;
 
 use flakedesk::clock;
 use flakedesk::domain::Span;
@@ -11,6 +12,8 @@ use crate::workload::{SUITE_SIZE, Size, WINDOW_JUST_FULL};
 const RUNS: usize = 9;
 /// With nine, a ratio moved by a quarter from one benchmark to the next.
 const ROUNDS: usize = 21;
+/// Long enough for a virtual machine to hand its free memory back to the host.
+const PAUSE: Duration = Duration::from_secs(3);
 const INGEST: [&str; 2] = ["ingest", "report.xml"];
 
 pub fn run(bench: &Bench) {
@@ -31,6 +34,12 @@ pub fn run(bench: &Bench) {
     };
     Cost::median(RUNS, renewing).print("gate that renews its snapshot, after a decision", "");
     Cost::median(RUNS, || bench.job(&["gate", "report.xml"], 0..2000)).print("gate on 2000 tests", "");
+    let after_a_pause = || {
+        let command = bench.job(&["gate", "report.xml"], 0..2000);
+        std::thread::sleep(PAUSE);
+        command
+    };
+    Cost::median(5, after_a_pause).print("gate on them, once the machine has been idle", "");
     let wrapped = || {
         let mut command = bench.job(&["run", "--report", "fresh.xml", "--retries", "0"], 0..2000);
         command.args(["--", "cp", "report.xml", "fresh.xml"]);

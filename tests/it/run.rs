@@ -151,3 +151,12 @@ fn a_signal_reaches_the_tests_and_the_run_is_red() {
     assert!(lines.any(|line| line.contains("cut short")));
     assert_eq!((run.wait().unwrap().code(), ana.attempts().len()), (Some(1), 1));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_tests_may_use_huge_pages() {
+    let ana = Machine::default();
+    let step = format!("grep THP_enabled /proc/self/status > seen; {}", ana.step(&[CART], 0));
+    ana.jest(0, &[step]);
+    assert_ne!(ana.read("seen"), "THP_enabled:\t0\n");
+}
