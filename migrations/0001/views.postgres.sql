@@ -151,7 +151,10 @@ CREATE VIEW owner_assignments AS SELECT
   (d ->> 10)::timestamptz AS effective_to,
   d ->> 5 AS codeowners_path,
   (d ->> 8)::bigint AS sla_ack_hours
-FROM entities, as_json(document) d WHERE kind = 'assignments' AND document IS NOT NULL;
+FROM (
+  SELECT document FROM entities WHERE kind = 'assignments' AND test_id IS NOT NULL
+  UNION ALL SELECT document FROM ended_assignments
+) a, as_json(document) d;
 
 CREATE VIEW retry_budgets AS SELECT
   (d ->> 'budgetId')::uuid AS budget_id,

@@ -154,7 +154,10 @@ CREATE VIEW owner_assignments AS SELECT
   json_extract(document, '$[10]') AS effective_to,
   json_extract(document, '$[5]') AS codeowners_path,
   json_extract(document, '$[8]') AS sla_ack_hours
-FROM entities WHERE kind = 'assignments' AND document IS NOT NULL GROUP BY entity_key;
+FROM (
+  SELECT document FROM entities WHERE kind = 'assignments' AND test_id IS NOT NULL
+  UNION ALL SELECT document FROM ended_assignments
+) GROUP BY document;
 
 CREATE VIEW retry_budgets AS SELECT
   json_extract(document, '$.budgetId') AS budget_id,

@@ -84,7 +84,7 @@ impl Desk {
     }
 
     pub fn assignment(&self, test: TestId) -> Option<&Assignment> {
-        self.assignments.of(test).find(|assignment| assignment.effective_to.is_none())
+        self.assignments.get(test).filter(|assignment| assignment.effective_to.is_none())
     }
 
     /// What the rules say about a place, whatever anyone has assigned by hand.

@@ -187,9 +187,9 @@ entities! {
         index.notable(record.state.is_quarantine()).remembered(record.closed_at.filter(|_| record.was_promoted()), 90)
     },
     assignments: Assignment = |assignment| {
-        // No rule reads one that has ended, so it is not loaded with its test.
+        // Only a test's latest is kept here. No rule reads one that has ended, so that is not loaded with its test.
         let current = assignment.effective_to.is_none().then_some(assignment.test_id);
-        Index::of(assignment.id).test(current).live(false).notable(current.is_some() && assignment.routing_rule_id == MANUAL_RULE)
+        Index::of(assignment.test_id).test(current).live(false).notable(current.is_some() && assignment.routing_rule_id == MANUAL_RULE)
     },
     pairs: Pair = |pair| Index::of(pair.id).test(pair.left_identity_id).test(pair.right_identity_id).live(pair.is_pending()),
     waivers: Waiver = |waiver| Index::named(&[&waiver.test_id.to_string(), &waiver.commit]).test(waiver.test_id).fades(waiver.until, 30),

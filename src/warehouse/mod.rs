@@ -6,6 +6,7 @@ pub mod budgets;
 mod copy;
 pub mod db;
 pub mod decide;
+mod ended_assignments;
 mod export;
 pub mod feed;
 pub mod history;

@@ -25,8 +25,8 @@ pub fn follow(tx: &Tx, settings: &Desk, actor: &Actor, id: DecisionId, reason: &
         |db, share| {
             share.each(|keys| {
                 let (mut desk, mut tests) = (settings.clone(), tests::by_keys(db, keys.iter().copied())?);
-                let ids = tests.iter().map(|test| test.id).collect_vec();
-                entities::of_tests::<Assignment>(db, &ids)?.into_iter().for_each(|assignment| desk.put(assignment));
+                let assignments = entities::by_keys::<Assignment>(db, tests.iter().map(|test| test.id))?;
+                assignments.into_iter().for_each(|assignment| desk.put(assignment));
                 tests.retain(|test| is_misrouted(&desk, test));
                 let ids = tests.iter().map(|test| test.id).collect_vec();
                 entities::live_of_tests::<Record>(db, &ids)?.into_iter().for_each(|record| desk.put(record));

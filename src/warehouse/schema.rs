@@ -17,6 +17,7 @@ pub const SCHEMA: Schema = Schema {
         Both(include_str!("../../migrations/0001/notifications.sql")),
         Both(include_str!("../../migrations/0001/budgets.sql")),
         Both(include_str!("../../migrations/0001/signals.sql")),
+        Both(include_str!("../../migrations/0001/owners.sql")),
         Only(Sqlite, include_str!("../../migrations/0001/append_only.sqlite.sql")),
         Only(Sqlite, include_str!("../../migrations/0001/views.sqlite.sql")),
         Only(Postgres, include_str!("../../migrations/0001/append_only.postgres.sql")),

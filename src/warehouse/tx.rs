@@ -7,7 +7,7 @@ use itertools::Itertools;
 use uuid::Uuid;
 
 use super::db::{Database, Db};
-use super::mirror;
+use super::{ended_assignments, mirror};
 use crate::clock::new_decision_id;
 use crate::domain::actor::Actor;
 use crate::domain::decision::{Change, Outcome};
@@ -36,16 +36,18 @@ pub struct Tx<'a> {
 pub(super) struct Encoded {
     tests: Vec<Test>,
     rows: Vec<StoredEntity>,
+    ended_assignments: Vec<String>,
     events: Vec<Event>,
     notices: Vec<(Uuid, Notice)>,
 }
 
 impl Encoded {
-    pub fn of(desk: &Desk, Outcome { tests, rows, events, .. }: Outcome) -> Result<Self> {
+    pub fn of(desk: &Desk, Outcome { tests, rows, events, ended_assignments, .. }: Outcome) -> Result<Self> {
         let notices = events.iter().filter_map(|event| Notice::of_escalation(event, desk)).collect();
         Ok(Self {
             tests: tests.into_iter().rev().unique_by(|test| test.id).collect(),
             rows: encode(&rows)?,
+            ended_assignments: ended_assignments::encode(ended_assignments)?,
             events,
             notices,
         })
@@ -126,13 +128,15 @@ impl<'a> Tx<'a> {
         self.write(Encoded::of(desk, outcome)?)
     }
 
-    pub(super) fn write(&self, Encoded { tests, rows, mut events, notices }: Encoded) -> Result<Vec<Event>> {
+    pub(super) fn write(&self, encoded: Encoded) -> Result<Vec<Event>> {
+        let Encoded { tests, rows, ended_assignments, mut events, notices } = encoded;
         if !tests.is_empty() {
             self.put_tests(&tests)?;
         }
         if !rows.is_empty() {
             self.put_stored(&rows)?;
         }
+        ended_assignments::append(self.db, &ended_assignments)?;
         if !events.is_empty() {
             let first_seq = self.take_numbers(events.len());
             super::audit::append(self.db, &mut events, first_seq)?;

@@ -85,3 +85,23 @@ fn a_source_that_cannot_be_read_whole_stores_nothing() {
     assert!(ana.exits(2, &["import", "postgres", &ana.postgres().url()]).stderr.contains("no table test_identities"));
     assert!(ana.list(&["tests"]).is_empty());
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn importing_again_follows_a_change_of_owner_and_keeps_each_spell_once() {
+    let ((tracker, url), ana) = (tracker(), Machine::on_sqlite());
+    let end = "UPDATE owner_assignments SET effective_to = ago(1) WHERE effective_to IS NULL;";
+    let next = "INSERT INTO owner_assignments VALUES (id('next'), id('steady'), 'shop', 'default', ago(1), NULL)";
+    for (change, new, owner, spells) in [
+        (String::new(), 2, json!("search"), "web ended, search"),
+        (format!("{end} {next}"), 2, json!("shop"), "web ended, search ended, shop"),
+        (end.into(), 1, Value::Null, "web ended, search ended, shop ended"),
+        (String::new(), 0, Value::Null, "web ended, search ended, shop ended"),
+    ] {
+        tracker.connect().batch_execute(&change).unwrap();
+        assert_eq!(ana.json(&["import", "postgres", &url])["owners"], new);
+        let steady = ana.json(&["show", "steady"]);
+        assert_eq!(steady["ownerTeam"], owner);
+        assert_eq!(ana.spells(steady["id"].as_str().unwrap()), spells);
+    }
+}

@@ -1,10 +1,20 @@
-//! Signals, records and assignments are stored without their fields' names. Those who read them still get each by name.
+//! Signals, records and assignments, as SQL and the feed show them: by name, however they are stored.
 
 use rusqlite::types::Value as Sql;
 use serde_json::{Value, json};
 
 use crate::machine::Machine;
-use crate::story::CART;
+use crate::story::{CART, Case};
+
+impl Machine {
+    /// Who has owned a test, as `owner_assignments` tells it.
+    pub fn spells(&self, test: &str) -> String {
+        let sql = "SELECT owner_team || iif(effective_to IS NULL, '', ' ended') FROM owner_assignments \
+                   WHERE identity_id = ?1 ORDER BY effective_from";
+        let warehouse = self.client().warehouse().unwrap();
+        warehouse.read(|db| db.all(sql, &[test.into()], |row| row.get::<String>(0))).unwrap().join(", ")
+    }
+}
 
 /// With as few empty or equal fields as may be, so that a column cannot pass by showing its neighbour.
 fn well_documented() -> (Machine, String) {
@@ -64,4 +74,21 @@ fn each_column_of_a_view_is_the_field_that_the_feed_and_the_commands_give() {
         }
     }
     assert_eq!(served(&machine, "signals"), machine.json(&["show", &test])["signal"]);
+}
+
+#[test]
+fn an_owner_follows_a_merge_and_its_undoing_and_each_spell_is_kept() {
+    let (ana, renamed) = (Machine::on_sqlite(), Case { title: "holds on to items", ..CART });
+    let old = ana.quarantined(CART, &[]);
+    ana.ingest(&[renamed]);
+    let new = ana.json(&["show", renamed.title])["id"].as_str().unwrap().to_owned();
+    ana.ok(&["alias", &old, &new, "--reason", "renamed"]);
+    for person in ["bo", "cy"] {
+        if let [pair] = ana.list(&["queue", "collisions"]).as_slice() {
+            ana.of(person).ok(&["merge", pair["id"].as_str().unwrap(), "--reason", "the same"]);
+        }
+    }
+    assert_eq!([ana.spells(&old), ana.spells(&new)], ["payments ended", "payments"]);
+    ana.ok(&["undo", &ana.events("alias_merge")[0]["seq"].to_string(), "--reason", "not so"]);
+    assert_eq!([ana.spells(&old), ana.spells(&new)], ["payments ended, payments", "payments ended"]);
 }

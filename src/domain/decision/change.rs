@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use crate::domain::actor::{Actor, same_person};
 use crate::domain::approval::{Approval, Quorum};
 use crate::domain::desk::Desk;
-use crate::domain::entity::Row;
+use crate::domain::entity::{Row, key_of};
 use crate::domain::escalation::Escalation;
 use crate::domain::event::{Event, EventKind};
 use crate::domain::identity::Test;
 use crate::domain::ids::{DecisionId, PairId, TestId};
+use crate::domain::owner::Assignment;
 use crate::domain::pair::Pair;
 use crate::domain::record::{Record, State, Version};
 use crate::domain::signal::CLASSIFIER_VERSION;
@@ -20,6 +21,8 @@ pub struct Outcome {
     pub tests: Vec<Test>,
     pub rows: Vec<Row>,
     pub events: Vec<Event>,
+    /// For the warehouse's history of who owned what, which no rule reads.
+    pub ended_assignments: Vec<Assignment>,
     /// What happens, in a sentence: the console's preview and the command's answer.
     pub summary: String,
 }
@@ -30,6 +33,7 @@ impl Outcome {
         self.tests.extend(later.tests);
         self.rows.extend(later.rows);
         self.events.extend(later.events);
+        self.ended_assignments.extend(later.ended_assignments);
     }
 
     pub fn apply_to(&self, desk: &mut Desk) {
@@ -69,6 +73,16 @@ impl<'a> Change<'a> {
 
     pub fn put_test(&mut self, test: Test) {
         self.outcome.tests.push(test);
+    }
+
+    /// Ends a test's assignment, if it has one, and starts one on these terms, if there are any.
+    pub(super) fn reassign(&mut self, test_id: TestId, terms: Option<Assignment>) {
+        let current = self.desk.assignment(test_id);
+        let ended = current.map(|current| Assignment { effective_to: Some(self.now), ..current.clone() });
+        let id = key_of(&[&self.id.to_string(), &test_id.to_string()]);
+        let next = terms.map(|terms| Assignment { id, test_id, effective_from: self.now, ..terms });
+        self.outcome.rows.extend(next.or_else(|| ended.clone()).map(Row::from));
+        self.outcome.ended_assignments.extend(ended);
     }
 
     pub fn event(&mut self, kind: EventKind, repo: Option<&str>, reason: &str) -> &mut Event {

@@ -11,7 +11,6 @@ use super::{Change, PairStep};
 use crate::domain::event::EventKind;
 use crate::domain::identity::Test;
 use crate::domain::ids::TestId;
-use crate::domain::owner::Assignment;
 use crate::domain::pair::{Pair, PairKind, Resolution};
 use crate::domain::record::{Record, State};
 use crate::domain::{Error, Result, text};
@@ -107,10 +106,8 @@ pub(super) fn merge(change: &mut Change, mut pair: Pair, reason: &str) -> Result
 
 fn move_owner(change: &mut Change, from: TestId, to: TestId) {
     if let Some(moving) = change.desk.assignment(from) {
-        if let Some(replaced) = change.desk.assignment(to) {
-            change.put(Assignment { effective_to: Some(change.now), ..replaced.clone() });
-        }
-        change.put(Assignment { test_id: to, ..moving.clone() });
+        change.reassign(from, None);
+        change.reassign(to, Some(moving.clone()));
     }
 }
 

@@ -80,13 +80,9 @@ pub(super) fn hand_over(
 pub(super) fn assign(change: &mut Change, record: &mut Record, route: &Route, user: Option<String>) {
     (record.owner_team, record.owner_user) = (route.owner_team.clone(), user.clone());
     let (current, next) = (change.desk.assignment(record.test_id), terms(change.desk, record.test_id, route, user));
-    if current.zip(next.as_ref()).is_some_and(|(current, next)| has_terms(current, next)) {
-        return;
+    if !current.zip(next.as_ref()).is_some_and(|(current, next)| has_terms(current, next)) {
+        change.reassign(record.test_id, next);
     }
-    let id = key_of(&[&change.id.to_string(), &record.test_id.to_string()]);
-    let next = next.map(|next| Assignment { id, effective_from: change.now, ..next });
-    let ended = current.map(|current| Assignment { effective_to: Some(change.now), ..current.clone() });
-    ended.into_iter().chain(next).for_each(|assignment| change.put(assignment));
 }
 
 /// The assignment that a route leads to, with no id or date yet.

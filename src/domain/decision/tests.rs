@@ -208,7 +208,9 @@ fn check(before: &Desk, world: &World, events: &[Event]) {
     for test in world.desk.tests.values() {
         let open = world.desk.records.of(test.id).filter(|record| record.state.is_open()).count();
         assert!(open <= usize::from(test.merged_into.is_none()), "{open} open records");
-        assert!(world.desk.assignments.of(test.id).filter(|own| own.effective_to.is_none()).count() <= 1);
+        if let Some(team) = world.desk.open_record(test.id).and_then(|record| record.owner_team.as_ref()) {
+            assert_eq!(world.desk.assignment(test.id).map(|own| &own.owner_team), Some(team));
+        }
         assert_eq!(world.desk.test(test.id).unwrap().merged_into, None, "the aliases form a cycle");
     }
 }

@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 pub use source::Source;
 
 use super::mirror::{self, entities, tests};
-use super::{Call, Tx, Warehouse};
+use super::tx::Encoded;
+use super::{Call, Tx, Warehouse, ended_assignments};
 use crate::clock::new_decision_id;
 use crate::domain::actor::{Actor, Permission};
 use crate::domain::budget::Budget;
-use crate::domain::decision::{Change, ForeignAlias, ForeignRecord, Rule, SetBudget, detect_pair};
+use crate::domain::decision::{Change, ForeignAlias, ForeignRecord, Outcome, Rule, SetBudget, detect_pair};
 use crate::domain::desk::Desk;
-use crate::domain::entity::{Entity, Row};
+use crate::domain::entity::Entity;
 use crate::domain::event::EventKind;
 use crate::domain::identity::{Test, TestKey};
 use crate::domain::ids::{DecisionId, TestId};
@@ -186,28 +187,33 @@ impl Importer<'_> {
 
     /// A test has one current owner, and one that was chosen here comes first.
     fn add_owners(&mut self, theirs: Vec<Assignment>) -> Result<()> {
-        let ours: HashMap<_, _> =
-            entities::all::<Assignment>(&**self.tx)?.into_iter().map(|own| (own.id, own)).collect();
+        let ended: HashSet<_> = ended_assignments::all(&**self.tx)?.into_iter().map(|own| own.id).collect();
+        let ours = entities::all::<Assignment>(&**self.tx)?.into_iter().filter(|own| own.effective_to.is_none());
+        let ours: HashMap<_, _> = ours.map(|own| (own.id, own)).collect();
         let their_ids: HashSet<_> = theirs.iter().map(|assignment| assignment.id).collect();
-        let current = ours.values().filter(|own| own.effective_to.is_none() && !their_ids.contains(&own.id));
-        let mut owned: HashSet<_> = current.map(|own| own.test_id).collect();
-        let mut rows: Vec<Row> = Vec::new();
-        for mut assignment in theirs.into_iter().sorted_by_key(|assignment| assignment.effective_from).rev() {
+        let mut owned: HashSet<_> =
+            ours.values().filter(|own| !their_ids.contains(&own.id)).map(|own| own.test_id).collect();
+        let (mut outcome, mut current) = (Outcome::default(), Vec::new());
+        let theirs = theirs.into_iter().filter(|assignment| !ended.contains(&assignment.id));
+        for mut assignment in theirs.sorted_by_key(|assignment| assignment.effective_from).rev() {
             let known = ours.get(&assignment.id);
-            if known.is_some_and(|known| known.effective_to.is_some()) {
-                continue;
-            }
-            // A merge may have moved it.
             assignment.test_id = known.map_or(assignment.test_id, |known| known.test_id);
             assignment.sla_ack_hours = self.desk.policy().sla_ack_hours(Some(&assignment.owner_team));
             assignment.effective_to.take_if(|end| *end > self.tx.now);
             if assignment.effective_to.is_none() && !owned.insert(assignment.test_id) {
                 assignment.effective_to = Some(self.tx.now);
             }
-            rows.extend((known != Some(&assignment)).then(|| assignment.into()));
+            if assignment.effective_to.is_some() {
+                outcome.rows.extend(known.map(|_| assignment.clone().into()));
+                outcome.ended_assignments.push(assignment);
+            } else if known != Some(&assignment) {
+                current.push(assignment.into());
+            }
         }
-        self.imported.owners = rows.len();
-        self.tx.put(&rows)
+        self.imported.owners = outcome.ended_assignments.len() + current.len();
+        // Last, since each takes the place of the one that it follows.
+        outcome.rows.extend(current);
+        self.tx.write(Encoded::of(&self.desk, outcome)?).map(drop)
     }
 
     fn add_record(&mut self, record: &ForeignRecord) -> Result<()> {

@@ -72,12 +72,7 @@ pub fn by_keys<T: Entity>(db: &Db, keys: impl IntoIterator<Item = impl Into<Uuid
     by(db, "entity_key IN (?*)", keys.into_iter().map(Into::into))
 }
 
-/// The rows of one kind about these tests, in no order.
-pub fn of_tests<T: Entity>(db: &Db, tests: &[TestId]) -> Result<Vec<T>> {
-    by(db, "test_id IN (?*)", tests.iter().map(|test| test.0))
-}
-
-/// Those of them that are live with no end in sight.
+/// The rows of one kind about these tests that are live with no end in sight, in no order.
 pub fn live_of_tests<T: Entity>(db: &Db, tests: &[TestId]) -> Result<Vec<T>> {
     by(db, &format!("test_id IN (?*) AND live_until = {}", i64::MAX), tests.iter().map(|test| test.0))
 }

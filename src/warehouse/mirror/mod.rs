@@ -1,6 +1,6 @@
 //! The tables that the feed carries. A warehouse and a cache read and write them with the same code.
 
-mod bare;
+pub(super) mod bare;
 pub mod entities;
 pub mod events;
 pub mod sightings;
