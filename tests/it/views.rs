@@ -33,9 +33,9 @@ fn served(machine: &Machine, kind: &str) -> Value {
     let page = crate::server::ask(&server, &["POST /v1/changes", &format!("Authorization: Bearer {token}")], b"{}");
     let page: Value = serde_json::from_str(&page.body).unwrap();
     let documents = page["entities"].as_array().unwrap().iter().filter(|entity| entity["kind"] == kind);
-    let documents =
+    let mut documents =
         documents.map(|entity| serde_json::from_str::<Value>(entity["document"].as_str().unwrap()).unwrap());
-    documents.into_iter().find(|document| document["effectiveTo"].is_null()).unwrap()
+    documents.find(|document| document["effectiveTo"].is_null()).unwrap()
 }
 
 /// The field that a view's column shows.
@@ -63,7 +63,7 @@ fn each_column_of_a_view_is_the_field_that_the_feed_and_the_commands_give() {
         ("assignments", "owner_assignments WHERE effective_to IS NULL"),
     ] {
         let (document, mut statement) = (served(&machine, kind), db.prepare(&format!("SELECT * FROM {view}")).unwrap());
-        for column in statement.column_names().into_iter().map(String::from).collect::<Vec<_>>() {
+        for column in statement.column_names().map(String::from).collect::<Vec<_>>() {
             let shown = match statement.query_one([], |row| row.get(column.as_str())).unwrap() {
                 Sql::Text(text) => json!(text),
                 Sql::Integer(number) => json!(number),
