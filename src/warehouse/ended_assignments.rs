@@ -1,4 +1,4 @@
-//! The `ended_assignments` table: who owned a test before. It is there for SQL, and reaches no cache.
+//! The `ended_assignments` table: who owned a test before. Only SQL and an import read it; no cache has it.
 
 use itertools::Itertools;
 

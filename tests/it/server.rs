@@ -32,7 +32,7 @@ pub fn ask(server: &Server, head: &[&str], body: &[u8]) -> Answer {
     Answer { status: answer[9..12].parse().unwrap(), body: answer.split_once("\r\n\r\n").unwrap().1.into() }
 }
 
-fn bearer(admin: &Machine, role: &str) -> String {
+pub fn bearer(admin: &Machine, role: &str) -> String {
     format!("Authorization: Bearer {}", admin.token(role, role))
 }
 

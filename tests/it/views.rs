@@ -4,6 +4,7 @@ use rusqlite::types::Value as Sql;
 use serde_json::{Value, json};
 
 use crate::machine::Machine;
+use crate::server::{ask, bearer};
 use crate::story::{CART, Case};
 
 impl Machine {
@@ -29,8 +30,7 @@ fn well_documented() -> (Machine, String) {
 
 /// The latest version of an entity, as `/v1/changes` gives it to any program.
 fn served(machine: &Machine, kind: &str) -> Value {
-    let (server, token) = (machine.serve(), machine.token(kind, "viewer"));
-    let page = crate::server::ask(&server, &["POST /v1/changes", &format!("Authorization: Bearer {token}")], b"{}");
+    let page = ask(&machine.serve(), &["POST /v1/changes", &bearer(machine, "viewer")], b"{}");
     let page: Value = serde_json::from_str(&page.body).unwrap();
     let documents = page["entities"].as_array().unwrap().iter().filter(|entity| entity["kind"] == kind);
     let mut documents =

@@ -73,17 +73,22 @@ impl Companions {
         let mut all = lists.map(Vec::as_slice).collect_vec().concat();
         // This sort merges what is in order already.
         all.sort();
-        let counts = all.chunk_by(|one, next| one == next).map(|same| (same.len(), same[0]));
+        let counts = all.into_iter().dedup_with_count();
         Ok(counts.filter(|(count, _)| *count >= Companionship::FEWEST).map(|(_, key)| key).collect())
     }
 
     fn load_failed_runs(&mut self, past: &Past, tests: &[TestKey], first_run: i64) -> Result<()> {
-        let short = tests.iter().copied().filter(|test| {
-            let (known_from, _) = self.failed_runs.entry(*test).or_insert((i64::MAX, HashSet::default()));
-            std::mem::replace(known_from, first_run.min(*known_from)) > first_run
-        });
-        let sql = "SELECT test_key, run_key FROM failures WHERE run_key >= ?1 AND test_key IN (?*)";
-        past.db.each_in(sql, &values![first_run], short.collect_vec(), &mut |row| {
+        let (mut short, mut until) = (Vec::new(), first_run);
+        for &test in tests {
+            let (known_from, _) = self.failed_runs.entry(test).or_insert((i64::MAX, HashSet::default()));
+            if first_run < *known_from {
+                until = until.max(*known_from);
+                *known_from = first_run;
+                short.push(test);
+            }
+        }
+        let sql = "SELECT test_key, run_key FROM failures WHERE run_key >= ?1 AND run_key < ?2 AND test_key IN (?*)";
+        past.db.each_in(sql, &values![first_run, until], short, &mut |row| {
             self.failed_runs.entry(row.get(0)?).or_default().1.insert(row.get(1)?);
             Ok(())
         })
